@@ -1,0 +1,1 @@
+//! Steps, blocks, views and the fold policy of Bilifold.

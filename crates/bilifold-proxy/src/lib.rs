@@ -1,0 +1,1 @@
+//! The HTTP proxy of Bilifold: tool loop, background summaries and recovery.

@@ -1,0 +1,1 @@
+//! A scripted agent and a strict scripted provider for testing Bilifold.

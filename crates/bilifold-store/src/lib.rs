@@ -1,0 +1,1 @@
+//! What Bilifold keeps on disk: conversations, their search index and settings.

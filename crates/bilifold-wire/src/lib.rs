@@ -1,0 +1,1 @@
+//! The model APIs that Bilifold speaks: bytes to steps and back.

@@ -1,0 +1,3 @@
+//! The `bilifold` command.
+
+fn main() {}
