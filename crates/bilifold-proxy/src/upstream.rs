@@ -1,0 +1,83 @@
+//! Calls to the provider.
+
+use std::error::Error;
+use std::time::Duration;
+
+use axum::http::{HeaderMap, HeaderName, Method, header};
+use reqwest::{Body, Client, Response, Url};
+use tokio::sync::OnceCell;
+
+use crate::guard::is_loopback;
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(30);
+
+/// The provider could not be reached, or broke off. The text holds no URL, since a query can hold a key.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Unreachable(String);
+
+impl From<reqwest::Error> for Unreachable {
+    fn from(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+        Self(format!("the upstream failed: {}", causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")))
+    }
+}
+
+/// HTTP clients, made on first use: loading the trust store takes longer than the rest of start-up.
+pub(crate) struct Upstream {
+    silence_limit: Duration,
+    local: OnceCell<Client>,
+    remote: OnceCell<Client>,
+}
+
+impl Upstream {
+    pub fn new(silence_limit: Duration) -> Self {
+        Self { silence_limit, local: OnceCell::new(), remote: OnceCell::new() }
+    }
+
+    pub async fn send(
+        &self,
+        method: Method,
+        url: &Url,
+        headers: HeaderMap,
+        body: Body,
+    ) -> Result<Response, Unreachable> {
+        Ok(self.client(url).await?.request(method, url.clone()).headers(headers).body(body).send().await?)
+    }
+
+    async fn client(&self, url: &Url) -> reqwest::Result<&Client> {
+        // Following a redirect would carry the user's key to a place that they did not name.
+        let builder = || {
+            Client::builder()
+                .redirect(reqwest::redirect::Policy::none())
+                .connect_timeout(CONNECT_LIMIT)
+                .read_timeout(self.silence_limit)
+        };
+        if url.scheme() == "http" && url.host_str().is_some_and(is_loopback) {
+            self.local.get_or_try_init(async || builder().no_proxy().tls_certs_only([]).build()).await
+        } else {
+            self.remote.get_or_try_init(async || builder().build()).await
+        }
+    }
+}
+
+/// The headers that are meant for the other end: all but those of this hop, and our own.
+pub(crate) fn end_to_end(headers: &HeaderMap) -> HeaderMap {
+    const OF_THIS_HOP: [HeaderName; 9] = [
+        header::CONNECTION,
+        header::EXPECT,
+        header::HOST,
+        header::PROXY_AUTHORIZATION,
+        header::TE,
+        header::TRAILER,
+        header::TRANSFER_ENCODING,
+        header::UPGRADE,
+        HeaderName::from_static("keep-alive"),
+    ];
+    headers
+        .iter()
+        .filter(|(name, _)| !OF_THIS_HOP.contains(name) && !name.as_str().starts_with("x-bilifold-"))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
+}
