@@ -1,15 +1,14 @@
 //! The `bilifold` command.
 
 mod commands;
+mod dialog;
 mod logging;
+mod output;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
 fn main() -> ExitCode {
-    commands::Cli::parse().run().unwrap_or_else(|error| {
-        eprintln!("bilifold: {error:#}");
-        ExitCode::FAILURE
-    })
+    commands::Cli::parse().run().unwrap_or_else(output::report)
 }

@@ -1,6 +1,8 @@
 //! The command line: a module for each command.
 
+mod config;
 mod serve;
+mod settings;
 
 use std::process::ExitCode;
 
@@ -18,6 +20,8 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Args),
+    Settings(settings::Args),
+    Config(config::Args),
 }
 
 impl Cli {
@@ -25,6 +29,8 @@ impl Cli {
     pub fn run(self) -> Result<ExitCode> {
         match self.command {
             Command::Serve(args) => args.run(),
+            Command::Settings(args) => args.run(),
+            Command::Config(args) => args.run(),
         }
     }
 }

@@ -21,8 +21,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        crate::logging::to_stderr();
-        let options = Options::new(Routes::to(self.upstream), Home::locate()?, Config::fixed(Default::default()));
+        let home = Home::locate()?;
+        let config = Config::load(&home);
+        crate::logging::to_stderr(&config);
+        let options = Options::new(Routes::to(self.upstream), home, config);
         tokio::runtime::Runtime::new()?.block_on(async {
             let proxy = Proxy::start(self.listen, options)
                 .await

@@ -1,0 +1,85 @@
+//! A user with an empty home and one project.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub struct Sandbox {
+    _folder: TempDir,
+    root: PathBuf,
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let sandbox = Self { root: folder.path().canonicalize().unwrap(), _folder: folder };
+        fs::create_dir(sandbox.path("project")).unwrap();
+        sandbox
+    }
+
+    /// A path in the user's home. The project is `project`, and Bilifold's folder is `bilifold`.
+    pub fn path(&self, below: impl AsRef<Path>) -> PathBuf {
+        self.root.join(below)
+    }
+
+    pub fn write(&self, below: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(below);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn read(&self, below: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.path(below)).unwrap()
+    }
+
+    pub fn program(&self, program: &str, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command.args(args).current_dir(self.path("project")).env_clear();
+        command.envs(std::env::vars_os().filter(|(name, _)| name.eq_ignore_ascii_case("PATH") || name == "SystemRoot"));
+        command.env("HOME", &self.root).env("USERPROFILE", &self.root).env("BILIFOLD_HOME", self.path("bilifold"));
+        command
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        self.program(env!("CARGO_BIN_EXE_bilifold"), args)
+    }
+
+    pub fn run(&self, args: &[&str]) -> Outcome {
+        Outcome::of(&mut self.command(args))
+    }
+
+    /// The output of a command that must succeed without a warning.
+    pub fn ok(&self, args: &[&str]) -> String {
+        let outcome = self.run(args);
+        assert!(outcome.code == 0 && outcome.stderr.is_empty(), "{args:?}: {outcome:?}");
+        outcome.stdout
+    }
+
+    pub fn json(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.ok(&[args, &["--json"]].concat())).unwrap()
+    }
+}
+
+impl Outcome {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn assert_says(&self, code: i32, words: &str) {
+        assert!(self.code == code && self.stderr.contains(words), "{self:?}");
+    }
+}
