@@ -31,6 +31,8 @@ pub struct Options {
     pub host: Option<String>,
     /// The project's directory, for requests that do not name one.
     pub directory: Option<PathBuf>,
+    /// A stored conversation that a new one starts from.
+    pub from: Option<String>,
     /// How long the upstream may send nothing before it counts as dead.
     pub silence_limit: Duration,
 }
@@ -38,7 +40,7 @@ pub struct Options {
 impl Options {
     /// Options for a proxy that knows nothing of its host.
     pub fn new(routes: Routes, home: Home, config: Config) -> Self {
-        Self { routes, home, config, host: None, directory: None, silence_limit: Duration::from_secs(600) }
+        Self { routes, home, config, host: None, directory: None, from: None, silence_limit: Duration::from_secs(600) }
     }
 }
 

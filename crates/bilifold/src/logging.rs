@@ -25,7 +25,6 @@ pub fn to_stderr(config: &Config) {
 
 /// Logs to `logs/bilifold.log` in the data folder, for when a host owns the terminal.
 /// Faults in the settings are also printed now, while the user can still see them.
-#[allow(dead_code)]
 pub fn to_file(home: &Home, config: &Config) {
     config.report().problems().for_each(output::warn);
     install(Sink::File(home.clone()), config);

@@ -2,6 +2,7 @@
 
 mod commands;
 mod dialog;
+mod launch;
 mod logging;
 mod output;
 

@@ -1,0 +1,101 @@
+//! Gemini CLI.
+//!
+//! Its own compaction can be moved only in the user's files or in a file that root owns. So we give the proxy the
+//! point at which it starts as the window, and fold before that.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::generic::{GEMINI, Provider, redirect};
+use super::{Host, Launch, Plan, user};
+
+/// What `bilifold gemini` launches.
+pub const HOST: Host = Host { name: "gemini", offline_commands: &["extensions", "hooks", "mcp", "skills"], plan };
+
+/// What a Google login calls.
+const CODE_ASSIST: Provider = Provider {
+    name: "code-assist",
+    variables: &["CODE_ASSIST_ENDPOINT"],
+    default: "https://cloudcode-pa.googleapis.com",
+};
+const HEADERS: &str = "GEMINI_CLI_CUSTOM_HEADERS";
+/// The window that Gemini CLI takes its models to have, and the share of it at which it compacts by default.
+const WINDOW: f64 = 1_048_576.0;
+const OWN_THRESHOLD: f64 = 0.5;
+
+fn plan(launch: &mut Launch) -> Result<Plan> {
+    let home = user::folder("GEMINI_CLI_HOME", "")?;
+    let personal = user::json(&home.join(".gemini/settings.json"))?;
+    let trusted = is_trusted(launch, &home, &personal)?;
+    let project = if trusted { user::json(&launch.directory.join(".gemini/settings.json"))? } else { Value::Null };
+    let setting = |pointer| project.pointer(pointer).or(personal.pointer(pointer));
+
+    let local = !launch.args.has(&["--ignore-env"]) && setting("/advanced/ignoreLocalEnv") != Some(&true.into());
+    let file = env_file(launch, &home, local)?;
+    // Gemini CLI takes an address from an `.env` file only in a trusted folder. We must not trust it for the user.
+    let steers = |name: &&str| file.contains_key(*name) && user::variable(name).is_none();
+    if !trusted && GEMINI.variables.iter().chain(CODE_ASSIST.variables).chain([&HEADERS]).any(steers) {
+        return Ok(Plan::Direct("an .env file chooses the upstream, and you have not trusted this folder yet".into()));
+    }
+    let variable = |name: &str| user::variable(name).or(file.get(name).cloned()).filter(|value| !value.is_empty());
+    let is_on = |name| variable(name).is_some_and(|value| value == "true");
+
+    let login = setting("/security/auth/selectedType").and_then(Value::as_str);
+    if login.map_or(is_on("GOOGLE_GENAI_USE_VERTEXAI"), |login| login == "vertex-ai") {
+        return Ok(Plan::Direct("the Vertex AI login cannot go through the proxy".into()));
+    }
+    let sandbox = match variable("GEMINI_SANDBOX") {
+        Some(sandbox) => !["0", "false"].contains(&sandbox.as_str()),
+        None => launch.args.has(&["-s", "--sandbox"]) || setting("/tools/sandbox").is_some_and(|value| value != false),
+    };
+    if sandbox && !cfg!(target_os = "macos") {
+        return Ok(Plan::Direct("its sandbox is a container, which cannot reach the proxy".into()));
+    }
+
+    let share = setting("/model/compressionThreshold").and_then(Value::as_f64).filter(|share| *share > 0.0);
+    let window = format!("x-bilifold-window:{:.0}", WINDOW * share.unwrap_or(OWN_THRESHOLD).min(1.0));
+    let mut ours = vec![(HEADERS, variable(HEADERS).map_or(window.clone(), |theirs| format!("{theirs},{window}")))];
+    ours.extend(user::loopback_exception(variable));
+    // With no login chosen, a base URL would make it take the proxy for a gateway with a login of its own.
+    if login.is_none() && !is_on("GOOGLE_GENAI_USE_GCA") && variable("GEMINI_API_KEY").is_some() {
+        ours.push(("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key".into()));
+    }
+    let (routes, redirection) = redirect(&[GEMINI, CODE_ASSIST], variable)?;
+    Ok(Plan::proxy(routes, move |launch, proxy| {
+        launch.command.envs(ours).envs(redirection(proxy));
+        Ok(())
+    }))
+}
+
+fn is_trusted(launch: &Launch, home: &Path, settings: &Value) -> Result<bool> {
+    if let Some(answer) = user::variable("GEMINI_CLI_TRUST_WORKSPACE").and_then(|answer| answer.parse().ok()) {
+        return Ok(answer);
+    }
+    if launch.args.has(&["--skip-trust"]) || settings["security"]["folderTrust"]["enabled"] == false {
+        return Ok(true);
+    }
+    let rules = user::variable("GEMINI_CLI_TRUSTED_FOLDERS_PATH").map(PathBuf::from);
+    let rules = user::json(&rules.unwrap_or(home.join(".gemini/trustedFolders.json")))?;
+    let applies = |(path, level): &(&String, &Value)| {
+        let folder = if *level == "TRUST_PARENT" { Path::new(path).parent() } else { Some(Path::new(path)) };
+        folder.is_some_and(|folder| folder.is_absolute() && launch.directory.starts_with(folder))
+    };
+    let nearest = rules.as_object().into_iter().flatten().filter(applies).max_by_key(|(path, _)| path.len());
+    Ok(nearest.is_some_and(|(_, level)| level == "TRUST_FOLDER" || level == "TRUST_PARENT"))
+}
+
+/// The variables of the nearest `.env` file, the only one that Gemini CLI reads.
+fn env_file(launch: &Launch, home: &Path, local: bool) -> Result<HashMap<String, String>> {
+    let candidates =
+        launch.directory.ancestors().chain([home]).flat_map(|folder| {
+            [Some(folder.join(".gemini/.env")), (local || folder == home).then(|| folder.join(".env"))]
+        });
+    let Some(path) = candidates.flatten().find(|path| path.is_file()) else { return Ok(HashMap::new()) };
+    let text = user::text(&path)?.unwrap_or_default();
+    // Line by line, so that one odd line does not hide the rest.
+    let lines = user::split_mark(&text).1.lines();
+    Ok(lines.flat_map(|line| dotenvy::from_read_iter(line.as_bytes()).flatten()).collect())
+}

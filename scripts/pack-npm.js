@@ -1,0 +1,50 @@
+// Packs the opencode plugin, and a binary as the optional package for its platform.
+//
+//   node scripts/pack-npm.js BINARY FOLDER [PLATFORM-ARCH]
+//
+// The platform is this machine's unless given, in Node's words: `linux-x64`, `darwin-arm64`, `win32-x64`.
+
+import { execSync } from "node:child_process";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+
+const [binary, destination, target = `${process.platform}-${process.arch}`] = process.argv.slice(2);
+if (!destination) {
+  console.error("usage: node scripts/pack-npm.js BINARY FOLDER [PLATFORM-ARCH]");
+  process.exit(2);
+}
+const root = fileURLToPath(new URL("..", import.meta.url));
+const source = join(root, "crates/bilifold/plugins");
+const plugin = JSON.parse(readFileSync(join(source, "package.json"), "utf8"));
+const [os, cpu] = target.split("-");
+const name = `bilifold-${target}`;
+const { version, license } = plugin;
+
+/**
+ * @param {object} manifest
+ * @param {string} from A file or folder to put in the package.
+ * @param {string} to Its place there.
+ */
+function pack(manifest, from, to) {
+  const folder = mkdtempSync(join(tmpdir(), "bilifold-pack-"));
+  try {
+    cpSync(from, join(folder, to), { recursive: true });
+    cpSync(join(root, "LICENSE"), join(folder, "LICENSE"));
+    writeFileSync(join(folder, "package.json"), JSON.stringify(manifest, null, 2));
+    const env = { ...process.env, npm_config_pack_destination: resolve(destination) };
+    execSync("npm pack --loglevel=error", { cwd: folder, env, stdio: "inherit" });
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
+mkdirSync(destination, { recursive: true });
+const description = `The Bilifold binary for ${target}`;
+pack(
+  { name, version, description, license, os: [os], cpu: [cpu] },
+  binary,
+  `bin/bilifold${os === "win32" ? ".exe" : ""}`,
+);
+pack({ ...plugin, optionalDependencies: { ...plugin.optionalDependencies, [name]: version } }, source, ".");
