@@ -2,16 +2,42 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The policy's numbers. Sizes are in tokens.
+/// The policy's numbers. Sizes are in tokens; most are also capped to a share of a small window.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tuning {
-    /// A range smaller than this is not worth a nudge.
+    /// A nudge must be able to free at least this much.
     pub min_fold_tokens: u64,
+    /// How many times over a fold must pay for itself before it is asked for. 0 folds whenever it can.
+    pub patience: f64,
+    /// The most that the working set may hold.
+    pub working_set_tokens: u64,
+    /// The most of the user's words that blocks may hold.
+    pub user_words_tokens: u64,
+    /// This many blocks of one tier merge into one of the next.
+    pub merge_blocks: usize,
+    /// The size of one page of a restore.
+    pub page_tokens: u64,
+    /// The price of a cache read, as a multiple of plain input.
+    pub cache_read_price: Option<f64>,
+    /// The price of a cache write, likewise.
+    pub cache_write_price: Option<f64>,
+    /// The price of output, likewise.
+    pub output_price: Option<f64>,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { min_fold_tokens: 12_000 }
+        Self {
+            min_fold_tokens: 12_000,
+            patience: 1.0,
+            working_set_tokens: 8000,
+            user_words_tokens: 16_000,
+            merge_blocks: 4,
+            page_tokens: 8000,
+            cache_read_price: None,
+            cache_write_price: None,
+            output_price: None,
+        }
     }
 }

@@ -1,0 +1,67 @@
+//! Content hashes. Tool output is untrusted and these name what is stored, so they must resist collisions.
+
+use serde::{Deserialize, Serialize};
+
+use crate::json::{Json, MAX_DEPTH};
+
+/// 128 bits of a BLAKE3 hash.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Digest(pub u128);
+
+impl Digest {
+    /// The digest of some bytes.
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+        Hasher::default().bytes(bytes).finish()
+    }
+
+    /// The digest of this one followed by another.
+    pub fn then(self, next: Self) -> Self {
+        Hasher::default().digest(self).digest(next).finish()
+    }
+}
+
+/// Hashes a sequence of values, keeping their borders apart.
+#[derive(Default)]
+pub struct Hasher(blake3::Hasher);
+
+impl Hasher {
+    /// Adds bytes.
+    pub fn bytes(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
+        let bytes = bytes.as_ref();
+        // The length goes last, so that long inputs stay aligned for BLAKE3's wide path.
+        self.0.update(bytes).update(&(bytes.len() as u64).to_le_bytes());
+        self
+    }
+
+    /// Adds a digest.
+    pub fn digest(&mut self, digest: Digest) -> &mut Self {
+        self.0.update(&digest.0.to_le_bytes());
+        self
+    }
+
+    /// Adds a value as a provider sees it: key order, spacing and cache marks make no difference.
+    pub fn json(&mut self, value: Json) -> &mut Self {
+        self.nested(value, 0);
+        self
+    }
+
+    /// The digest of all that was added.
+    pub fn finish(&self) -> Digest {
+        let mut bytes = [0; 16];
+        bytes.copy_from_slice(&self.0.finalize().as_bytes()[..16]);
+        Digest(u128::from_le_bytes(bytes))
+    }
+
+    fn nested(&mut self, value: Json, depth: usize) {
+        if depth >= MAX_DEPTH || !(value.is_object() || value.is_array()) {
+            self.bytes(value.bytes());
+            return;
+        }
+        let mut members: Vec<_> = value.members().filter(|member| member.key != b"cache_control").collect();
+        members.sort_by_key(|member| member.key);
+        self.0.update(b"(");
+        members.into_iter().for_each(|member| self.bytes(member.key).nested(member.value, depth + 1));
+        value.items().for_each(|item| self.nested(item, depth + 1));
+        self.0.update(b")");
+    }
+}

@@ -1,0 +1,298 @@
+//! Making a view fit without the model's help. Each remedy loses more than the one before, and all can be undone:
+//! the originals stay in the store.
+
+use crate::block::Author;
+use crate::conversation::{Conversation, Trim};
+use crate::fold::{self, Depths, Draft};
+use crate::input::Input;
+use crate::marking::can_shorten;
+use crate::message::{Kind, Part, Role};
+use crate::models::Source;
+use crate::path::Anchor;
+use crate::rounds::Round;
+use crate::text::one_line;
+use crate::view::View;
+use crate::{standing, tokens};
+
+/// A view at this share of the limits is left alone until it reaches the threshold again.
+pub const LOW: f64 = 0.55;
+/// Above this share the estimate's error and the reply could overflow the window.
+pub const BRIM: f64 = 0.95;
+/// The load of a view that is just within a limit which needs no margin.
+const EXACT: f64 = 0.6;
+/// With more of the window than this taken by the system prompt and tools, cutting the newest step would not help.
+const CROWDED: f64 = 0.75;
+
+/// A request that nothing can make fit.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "this request cannot fit: it needs {needed} tokens in {bytes} bytes, of which the system prompt and tools take \
+     {fixed} tokens, and the rest is new or protected. The limit is {window} tokens ({origin}){byte_limit}. Raise \
+     model_context_limit (BILI_MODEL_CONTEXT_LIMIT), protect fewer tools, or use fewer tools or a larger model"
+)]
+pub struct TooLarge {
+    needed: u64,
+    bytes: u64,
+    fixed: u64,
+    window: u64,
+    origin: Source,
+    byte_limit: String,
+}
+
+/// The size of a view, in the provider's terms.
+#[derive(Clone, Copy, Debug)]
+pub struct Size {
+    /// The corrected estimate of its tokens.
+    pub tokens: u64,
+    /// Its bytes.
+    pub bytes: u64,
+    /// Its images.
+    pub images: u64,
+    /// The largest share that it takes of any limit.
+    pub load: f64,
+    /// Whether it has reached the threshold or a limit.
+    pub is_full: bool,
+}
+
+impl Size {
+    /// Measures a view.
+    pub fn of(input: Input, conversation: &Conversation, view: &View) -> Self {
+        let (model, tokens) = (input.model, conversation.state.meter.real(view.tokens()));
+        let (bytes, images) = (view.bytes(), view.images());
+        let share = |size: u64, limit: Option<u64>| limit.map_or(0.0, |limit| size as f64 / limit.max(1) as f64);
+        // A limit on images is exact, so a view may go all the way to it.
+        let too_many = model.learned.images.is_some_and(|most| images > most);
+        let by_images = if too_many { 1.5 } else { share(images, model.learned.images) * EXACT };
+        let load = share(tokens, Some(model.window)).max(share(bytes, model.learned.bytes)).max(by_images);
+        let trigger = input.settings.auto_compact_threshold.trigger(model.window);
+        let is_full = load > 1.0 || trigger.is_some_and(|trigger| tokens >= trigger);
+        Self { tokens, bytes, images, load, is_full }
+    }
+
+    /// Measures the view that a conversation gives now.
+    pub fn now(input: Input, conversation: &Conversation, rounds: &[Round]) -> Self {
+        Self::of(input, conversation, &View::new(input, conversation, rounds))
+    }
+}
+
+/// Fails if no summary could help, so that none is asked for.
+pub fn check_room(input: Input, conversation: &Conversation, size: Size) -> Result<(), TooLarge> {
+    let (real, steps) = (|estimate| conversation.state.meter.real(estimate), input.history.steps());
+    let fixed = real(fixed_tokens(input));
+    let newest = real(steps.last().map_or(0, |step| step.tokens));
+    let crowded = fixed as f64 > CROWDED * input.model.window as f64;
+    if crowded && fixed + newest > input.model.window && size.load > 1.0 {
+        too_large(input, fixed, size)
+    } else {
+        Ok(())
+    }
+}
+
+/// Folds and shortens a full view to well below the threshold, or as far as it will go.
+pub fn shrink(input: Input, conversation: &mut Conversation, rounds: &[Round]) -> Result<(), TooLarge> {
+    let before = (conversation.state.clone(), conversation.blocks.len());
+    let mut fitter = Fitter { input, conversation, rounds };
+    fitter.run();
+    let size = fitter.size();
+    if size.load <= 1.0 {
+        return Ok(());
+    }
+    too_large(input, conversation.state.meter.real(fixed_tokens(input)), size).inspect_err(|_| {
+        conversation.state = before.0;
+        conversation.blocks.truncate(before.1);
+    })
+}
+
+/// Folds all but the recent messages into digests.
+pub fn digest_all(input: Input, conversation: &mut Conversation) {
+    Fitter { input, conversation, rounds: &[] }
+        .digest(fold::recent_from(input, input.settings.preserve_recent_messages));
+}
+
+fn fixed_tokens(input: Input) -> u64 {
+    input.head.tokens + input.history.preamble().map(|entry| entry.message.tokens()).sum::<u64>()
+}
+
+fn too_large(input: Input, fixed: u64, size: Size) -> Result<(), TooLarge> {
+    let model = input.model;
+    // A window that we only guessed is no ground to refuse on: the provider decides.
+    if matches!(model.window_source, Source::Table | Source::Default)
+        && model.learned.bytes.is_none_or(|most| size.bytes <= most)
+    {
+        return Ok(());
+    }
+    let byte_limit = model.learned.bytes.map(|bytes| format!(" and {bytes} bytes")).unwrap_or_default();
+    Err(TooLarge {
+        needed: size.tokens,
+        bytes: size.bytes,
+        fixed,
+        window: model.window,
+        origin: model.window_source,
+        byte_limit,
+    })
+}
+
+struct Fitter<'a> {
+    input: Input<'a>,
+    conversation: &'a mut Conversation,
+    rounds: &'a [Round],
+}
+
+impl Fitter<'_> {
+    fn run(&mut self) {
+        let input = self.input;
+        let newest = input.history.steps().len() - 1;
+        let cap = input.budget(8000, 16);
+        let start = self.size();
+        // Below the limit, a cache break must buy real room, or a view that hovers here would break it at every call.
+        let spare: u64 = fold::gaps(input.history, self.conversation, newest)
+            .into_iter()
+            .map(|gap| fold::removable(input, self.conversation, gap))
+            .sum();
+        if start.load <= BRIM && spare < input.capacity() / 10 {
+            return;
+        }
+        if start.load > start.tokens as f64 / input.model.window as f64 {
+            self.shed_media(newest, LOW);
+            if self.size().load <= LOW {
+                return;
+            }
+        }
+        self.digest(fold::recent_from(input, input.settings.preserve_recent_messages));
+        self.merge_blocks(input.capacity() / 5);
+        self.shorten(newest, cap, LOW);
+        self.shed_media(newest, LOW);
+        if self.size().is_full {
+            self.digest(newest);
+            self.merge_blocks(input.capacity() / 10);
+        }
+        // What the agent has just asked for is cut only if it cannot be sent.
+        for cap in [cap, cap / 4, 100] {
+            self.shorten(newest + 1, cap, BRIM);
+            self.shed_media(newest + 1, BRIM);
+        }
+        if self.size().load > 1.0 && input.history.steps()[newest].is_reply && !input.history.is_paused() {
+            self.digest(newest + 1);
+        }
+        if self.size().load > BRIM {
+            self.merge_blocks(0);
+        }
+    }
+
+    fn size(&self) -> Size {
+        Size::now(self.input, self.conversation, self.rounds)
+    }
+
+    /// Folds the unfolded steps before depth `end`.
+    fn digest(&mut self, end: usize) {
+        for gap in fold::gaps(self.input.history, self.conversation, end) {
+            let runs = fold::split(self.input, gap, self.input.capacity() / 2, 4);
+            for (index, run) in runs.iter().enumerate() {
+                let budget = if index + 1 == runs.len() {
+                    self.input.budget(self.input.settings.core_overrides.working_set_tokens, 16)
+                } else {
+                    0
+                };
+                self.land(run.clone(), digest_of_steps(self.input, self.conversation, run.clone()), budget);
+            }
+        }
+    }
+
+    /// Merges all blocks into one, without a working set, if together they take more than `budget` tokens.
+    fn merge_blocks(&mut self, budget: u64) {
+        let breakdown = View::new(self.input, self.conversation, &[]).breakdown();
+        let active = self.conversation.active();
+        let (Some(first), Some(last)) = (active.first(), active.last()) else { return };
+        if breakdown.blocks + breakdown.working_set <= budget {
+            return;
+        }
+        // The newest summary says where the work stands, so it gets half of the room.
+        let room = (budget.clamp(200, 8000) * tokens::BYTES_PER_TOKEN / 2) as usize;
+        let line = |block: &&crate::block::Block| {
+            let limit = if block.id == last.id { room / 2 } else { room / 2 / active.len() };
+            format!("From {}: {}", block.id, one_line(&block.summary, limit))
+        };
+        let summary = active.iter().map(line).collect::<Vec<_>>().join("\n");
+        let depths = first.first..=last.last.depth;
+        self.land(depths, summary, 0);
+    }
+
+    fn land(&mut self, depths: Depths, summary: String, working_set_tokens: u64) {
+        let last = Anchor::at(&self.conversation.path, *depths.end());
+        let draft = Draft { first: *depths.start(), last, topic: String::new(), summary, author: Author::Digest };
+        // A range too small to save anything is simply left as it is.
+        _ = fold::land_with(self.input, self.conversation, &draft, working_set_tokens);
+    }
+
+    /// The steps in view before depth `end`, oldest first.
+    fn shown(&self, end: usize) -> Vec<usize> {
+        let kept = self.conversation.active().into_iter().flat_map(|block| self.conversation.kept(block));
+        let loose = fold::gaps(self.input.history, self.conversation, end).into_iter().flatten();
+        let mut depths: Vec<_> = (0..self.input.history.opening().min(end)).chain(kept).chain(loose).collect();
+        depths.sort_unstable();
+        depths
+    }
+
+    fn parts(&self, depth: usize) -> impl Iterator<Item = &Part> {
+        let entries = self.input.history.entries(depth).filter(|entry| entry.message.role == Role::User);
+        entries.flat_map(|entry| &entry.message.parts)
+    }
+
+    /// Cuts the longest texts before depth `end` to `cap` tokens, until the load is at most `goal`.
+    fn shorten(&mut self, end: usize, cap: u64, goal: f64) {
+        let (input, newest) = (self.input, self.input.history.steps().len() - 1);
+        let longest = |depth: usize| {
+            let own = self.parts(depth).filter(|part| can_shorten(part)).map(|part| part.tokens);
+            let hidden = self.conversation.reply(input.history, depth).map(|reply| reply.hidden_tokens());
+            own.chain(hidden).max().unwrap_or(0).min(self.conversation.trim(depth).cap.unwrap_or(u64::MAX))
+        };
+        let mut steps: Vec<_> = self.shown(end).into_iter().map(|depth| (longest(depth), depth)).collect();
+        // Standing instructions and protected results are cut only when one alone would crowd out the work.
+        let stands =
+            |depth: usize| (depth < input.history.opening() && depth != newest) || standing::is_protected(input, depth);
+        let was_cut = |depth: usize| self.conversation.trim(depth).cap.is_some();
+        steps.retain(|&(tokens, depth)| {
+            tokens > cap && (!stands(depth) || was_cut(depth) || tokens > input.capacity() / 2)
+        });
+        steps.sort_unstable_by(|one, other| other.cmp(one));
+        for (_, depth) in steps {
+            if self.size().load <= goal {
+                break;
+            }
+            self.conversation.set_trim(Trim { cap: Some(cap), ..self.conversation.trim(depth) });
+        }
+    }
+
+    /// Takes away the oldest images before depth `end`, until the load is at most `goal`.
+    fn shed_media(&mut self, end: usize, goal: f64) {
+        for depth in self.shown(end) {
+            let count: usize = self.parts(depth).map(|part| part.media.len()).sum();
+            while self.conversation.trim(depth).media < count {
+                if self.size().load <= goal {
+                    return;
+                }
+                let trim = self.conversation.trim(depth);
+                self.conversation.set_trim(Trim { media: trim.media + 1, ..trim });
+            }
+        }
+    }
+}
+
+/// What code can say of some steps in place of a summary: the model's own last remarks.
+fn digest_of_steps(input: Input, conversation: &Conversation, depths: Depths) -> String {
+    let mut room = (input.budget(1000, 60) * tokens::BYTES_PER_TOKEN) as usize;
+    let mut lines = Vec::new();
+    for depth in depths.clone().rev() {
+        let replies = input.history.entries(depth).filter(|entry| entry.is_model());
+        let said = one_line(&replies.flat_map(|entry| entry.texts(Kind::Text)).collect::<String>(), 400);
+        let Some(left) = room.checked_sub(said.len()) else { break };
+        lines.extend((!said.is_empty()).then(|| format!("You said ({}): {said}", conversation.path[depth].first_ref)));
+        room = left;
+    }
+    lines.push(format!(
+        "{} steps were folded without a summary. Search them before you repeat any work.",
+        depths.count()
+    ));
+    lines.reverse();
+    lines.join("\n")
+}

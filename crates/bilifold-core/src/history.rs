@@ -1,0 +1,146 @@
+//! The history that a host sends, split into messages and steps at a cost that follows what is new.
+
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::json::{self, Json, Span};
+use crate::message::{Entry, Message, Role, Shapes};
+use crate::step::Step;
+
+#[derive(Clone)]
+struct Place {
+    span: Span,
+    /// Of its bytes, to recognise them in the next request.
+    hash: u128,
+    message: Arc<Message>,
+}
+
+/// Where the messages and steps of a history lie. It holds no text, so it is cheap to keep between requests.
+#[derive(Clone, Default)]
+pub struct Layout {
+    places: Vec<Place>,
+    steps: Vec<Arc<Step>>,
+}
+
+impl Layout {
+    /// Reads the JSON array that `bytes` start with, and gives its layout and length.
+    ///
+    /// Messages that `known` has seen are recognised by their bytes and not parsed again.
+    pub fn read(shapes: &dyn Shapes, bytes: &[u8], known: &Self) -> Option<(Self, usize)> {
+        let mut layout = Self { places: Vec::with_capacity(known.places.len() + 4), steps: Vec::new() };
+        let (mut at, mut unchanged) = (0, 0);
+        while *bytes.get(at)? != b']' {
+            let index = layout.places.len();
+            if bytes[at] != if index == 0 { b'[' } else { b',' } {
+                return None;
+            }
+            let start = json::skip_space(bytes, at + 1);
+            let place = match known.places.get(index).and_then(|place| place.found_at(bytes, start)) {
+                Some(place) => {
+                    unchanged += usize::from(unchanged == index);
+                    place
+                }
+                None => Place::read(shapes, bytes, Span::new(start, json::value_end(bytes, start)?))?,
+            };
+            at = json::skip_space(bytes, place.span.end as usize);
+            layout.places.push(place);
+        }
+        // The message after a step decides where it ends, so that one must be unchanged too.
+        layout.steps = known.steps[..known.steps.partition_point(|step| step.messages.end < unchanged)].to_vec();
+        layout.group(bytes);
+        Some((layout, at + 1))
+    }
+
+    /// Adds the message at `span` of `bytes`, which must still hold all earlier messages in their places.
+    pub fn push(&mut self, shapes: &dyn Shapes, bytes: &[u8], span: Span) -> Option<()> {
+        self.places.push(Place::read(shapes, bytes, span)?);
+        self.steps.pop();
+        self.group(bytes);
+        Some(())
+    }
+
+    /// How far into `bytes` this layout is likely to hold, judged from one message. Picks among layouts cheaply.
+    pub fn reach(&self, bytes: &[u8]) -> usize {
+        // Hosts move their cache marks over the newest messages.
+        let probe = self.places.get(self.places.len().saturating_sub(4));
+        let found = probe.and_then(|place| place.found_at(bytes, place.span.start as usize));
+        found.map_or(0, |place| place.span.end as usize)
+    }
+
+    /// The steps, oldest first.
+    pub fn steps(&self) -> &[Arc<Step>] {
+        &self.steps
+    }
+
+    /// Groups into steps the messages that are in none yet.
+    fn group(&mut self, bytes: &[u8]) {
+        let places = &self.places;
+        let preamble = || places.iter().take_while(|place| place.message.role == Role::System).count();
+        let mut start = self.steps.last().map_or_else(preamble, |step| step.messages.end);
+        while start < places.len() {
+            let starts = |&index: &usize| Step::starts(&places[index - 1].message, &places[index].message);
+            let end = (start + 1..places.len()).find(starts).unwrap_or(places.len());
+            let entries: Vec<_> = places[start..end].iter().map(|place| place.entry(bytes)).collect();
+            self.steps.push(Arc::new(Step::new(&entries, start..end, self.steps.last().map(|step| &**step))));
+            start = end;
+        }
+    }
+}
+
+impl Place {
+    fn read(shapes: &dyn Shapes, bytes: &[u8], span: Span) -> Option<Self> {
+        let bytes = bytes.get(span.range())?;
+        Some(Self { span, hash: xxh3_128(bytes), message: Arc::new(shapes.message(Json::parse(bytes)?)?) })
+    }
+
+    fn found_at(&self, bytes: &[u8], start: usize) -> Option<Self> {
+        let span = Span::new(start, start + self.span.size());
+        let found = bytes.get(span.range())?;
+        (found.ends_with(b"}") && xxh3_128(found) == self.hash).then(|| Self { span, ..self.clone() })
+    }
+
+    fn entry<'a>(&'a self, bytes: &'a [u8]) -> Entry<'a> {
+        Entry { bytes: &bytes[self.span.range()], message: &self.message }
+    }
+}
+
+/// A layout with the bytes that it describes. A step's index is called its depth.
+#[derive(Clone, Copy)]
+pub struct History<'a> {
+    /// The format of the messages.
+    pub shapes: &'a dyn Shapes,
+    /// The bytes that the layout's spans point into.
+    pub bytes: &'a [u8],
+    /// The messages and steps.
+    pub layout: &'a Layout,
+}
+
+impl<'a> History<'a> {
+    /// The steps, oldest first.
+    pub fn steps(self) -> &'a [Arc<Step>] {
+        &self.layout.steps
+    }
+
+    /// The messages of one step.
+    pub fn entries(self, depth: usize) -> impl DoubleEndedIterator<Item = Entry<'a>> + Clone {
+        self.layout.places[self.steps()[depth].messages.clone()].iter().map(move |place| place.entry(self.bytes))
+    }
+
+    /// The system messages before the first step.
+    pub fn preamble(self) -> impl Iterator<Item = Entry<'a>> {
+        let end = self.steps().first().map_or(self.layout.places.len(), |step| step.messages.start);
+        self.layout.places[..end].iter().map(move |place| place.entry(self.bytes))
+    }
+
+    /// How many steps the opening has: all before the model first speaks, and one at least. It never folds.
+    pub fn opening(self) -> usize {
+        self.steps().iter().take_while(|step| !step.is_reply).count().max(1)
+    }
+
+    /// Whether the model's turn is still open, so that the view must stay as it is and nothing may follow it.
+    pub fn is_paused(self) -> bool {
+        self.steps().last().is_some_and(|step| step.pending)
+            || self.layout.places.last().is_some_and(|place| place.message.role == Role::Model)
+    }
+}

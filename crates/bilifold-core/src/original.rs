@@ -1,0 +1,101 @@
+//! A step's messages as things to read, one for each ref.
+
+use std::borrow::Cow;
+
+use crate::ids::Ref;
+use crate::json::Json;
+use crate::message::{Entry, Kind, Part, Role};
+
+/// Every part of a step with the ref that it belongs to. Parts without a ref of their own go with the one before.
+pub fn parts<'a>(
+    entries: impl Iterator<Item = Entry<'a>>,
+    first_ref: Ref,
+) -> impl Iterator<Item = (Ref, Entry<'a>, &'a Part)> {
+    let mut numbers = Numbers::new(first_ref);
+    entries.flat_map(move |entry| numbers.assign(entry).into_iter().map(move |(id, _, part)| (id, entry, part)))
+}
+
+/// Deals out the refs of one step, message by message.
+pub(crate) struct Numbers {
+    first: Ref,
+    taken: u32,
+}
+
+impl Numbers {
+    pub fn new(first: Ref) -> Self {
+        Self { first, taken: 0 }
+    }
+
+    /// Each part's ref, and whether the part is the one that opens it.
+    pub fn assign<'a>(&mut self, entry: Entry<'a>) -> Vec<(Ref, bool, &'a Part)> {
+        let mut speech = None;
+        let number = |part: &'a Part| {
+            let speaks = part.kind == Kind::Text && entry.message.role == Role::User;
+            let opens =
+                part.kind == Kind::Result || (speaks && speech.is_none()) || (entry.is_model() && self.taken == 0);
+            self.taken += u32::from(opens);
+            let current = Ref(self.first.0 + self.taken.saturating_sub(1));
+            (if speaks { *speech.get_or_insert(current) } else { current }, opens, part)
+        };
+        entry.message.parts.iter().map(number).collect()
+    }
+}
+
+/// The name of the tool whose call a result answers.
+pub fn tool_name<'a>(entries: impl Iterator<Item = Entry<'a>>, result: &'a Part) -> &'a str {
+    if !result.name.is_empty() {
+        return &result.name;
+    }
+    let mut calls = entries.flat_map(|entry| entry.message.of(Kind::Call));
+    calls.find(|call| call.id == result.id).map_or("tool", |call| &call.name)
+}
+
+/// What one ref stands for.
+#[derive(Clone, Debug)]
+pub struct Original {
+    /// Its ref.
+    pub id: Ref,
+    /// `user`, `assistant`, or the tool's name.
+    pub label: String,
+    /// Its text. A reply's calls follow as lines, and what the host added follows a result or a user's message.
+    pub text: String,
+    /// Its images and documents, as base64 or URLs.
+    pub media: Vec<String>,
+}
+
+/// The originals of one step.
+pub fn originals<'a>(entries: impl Iterator<Item = Entry<'a>> + Clone, first_ref: Ref) -> Vec<Original> {
+    let mut out: Vec<Original> = Vec::new();
+    for (id, entry, part) in parts(entries.clone(), first_ref) {
+        let index = (id.0 - first_ref.0) as usize;
+        if index == out.len() {
+            let label = match part.kind {
+                Kind::Result => tool_name(entries.clone(), part),
+                _ if entry.is_model() => "assistant",
+                _ => "user",
+            };
+            out.push(Original { id, label: label.to_owned(), text: String::new(), media: Vec::new() });
+        }
+        let Some(original) = out.get_mut(index) else { continue };
+        let text = readable(entry, part);
+        if original.text.is_empty() {
+            original.text = text.into_owned();
+        } else if !text.is_empty() {
+            original.text.extend(["\n", &text]);
+        }
+        original.media.extend(part.media.iter().map(|media| entry.at(media.data).text().into_owned()));
+    }
+    out
+}
+
+fn readable<'a>(entry: Entry<'a>, part: &Part) -> Cow<'a, str> {
+    let text = entry.text(part);
+    match part.kind {
+        Kind::Call => {
+            let arguments = Json::parse(text.as_bytes()).map_or(Cow::Borrowed(&*text), Json::plain);
+            format!("[call {}]\n{arguments}", part.name).into()
+        }
+        Kind::Thinking if !text.trim().is_empty() => format!("[thinking]\n{text}\n[end of thinking]").into(),
+        _ => text,
+    }
+}

@@ -1,0 +1,120 @@
+//! Getting originals back: the way into a conversation's past, for the model's tools and the user's commands alike.
+
+use std::ops::RangeInclusive;
+
+use crate::block::Block;
+use crate::conversation::Conversation;
+use crate::history::History;
+use crate::ids::{Id, Ref};
+use crate::message::Owned;
+use crate::original::{self, Original};
+use crate::path::{self, Node};
+
+/// Where originals are kept. The core does no I/O of its own.
+pub trait Archive {
+    /// The messages of a stored step, or `None` if they cannot be read now.
+    fn step(&self, row: i64) -> Option<Vec<Owned>>;
+
+    /// Calls `visit` with the row of each step within `rows` that holds all the terms, newest first, while it returns
+    /// true. Gives false if the index cannot be read now.
+    fn find(&self, terms: &[&str], rows: RangeInclusive<i64>, visit: &mut dyn FnMut(i64) -> bool) -> bool;
+}
+
+/// One conversation's past.
+#[derive(Clone, Copy)]
+pub struct Recall<'a> {
+    /// The conversation.
+    pub conversation: &'a Conversation,
+    /// The store.
+    pub archive: &'a dyn Archive,
+    /// The request under way, which holds the originals while the store does not.
+    pub live: Option<History<'a>>,
+}
+
+/// Why nothing could be restored.
+#[derive(Debug, thiserror::Error)]
+pub enum Missing {
+    /// The id names nothing.
+    #[error("{0} does not exist in this conversation; a search gives ids that do")]
+    Unknown(Id),
+    /// The store failed.
+    #[error("{0} cannot be read from the store now; try again later")]
+    Unreadable(Ref),
+}
+
+/// What an id stands for.
+#[derive(Debug, Default)]
+pub struct Restored {
+    /// One message's text as it was, or several, each under a line with its ref.
+    pub text: String,
+    /// For one message, its label.
+    pub label: String,
+    /// The images and documents, as base64 or URLs, each with its message.
+    pub media: Vec<(Ref, String)>,
+}
+
+impl Recall<'_> {
+    /// The originals of the step at `depth` of one of the conversation's paths.
+    pub fn originals(self, path: &[Node], depth: usize) -> Result<Vec<Original>, Missing> {
+        let node = &path[depth];
+        // The store comes first: the host may have shortened its copy.
+        if let Some(messages) = node.row.and_then(|row| self.archive.step(row)) {
+            return Ok(original::originals(messages.iter().map(Owned::entry), node.first_ref));
+        }
+        let is_live = self.conversation.path.get(depth).is_some_and(|own| own.id == node.id);
+        let history = self.live.filter(|_| is_live).ok_or(Missing::Unreadable(node.first_ref))?;
+        Ok(original::originals(history.entries(depth), node.first_ref))
+    }
+
+    /// A message, or a block one tier down; with `full`, a block down to its originals.
+    pub fn restore(self, id: Id, full: bool) -> Result<Restored, Missing> {
+        let (mut paths, unknown) = (self.conversation.paths(), Missing::Unknown(id));
+        match id {
+            Id::Message(wanted) => {
+                let (path, depth) =
+                    paths.find_map(|path| Some((path, path::depth_of(path, wanted)?))).ok_or(unknown)?;
+                let mut originals = self.originals(path, depth)?.into_iter();
+                let Original { text, label, media, .. } =
+                    originals.find(|original| original.id == wanted).ok_or(Missing::Unknown(id))?;
+                Ok(Restored { text, label, media: media.into_iter().map(|data| (wanted, data)).collect() })
+            }
+            Id::Block(wanted) => {
+                let block = self.conversation.block(wanted).ok_or(unknown)?;
+                self.open(paths.find(|path| block.last.is_on(path)).ok_or(Missing::Unknown(id))?, block, full)
+            }
+        }
+    }
+
+    fn open(self, path: &[Node], block: &Block, full: bool) -> Result<Restored, Missing> {
+        let children: Vec<_> =
+            block.children.iter().filter(|_| !full).filter_map(|&id| self.conversation.block(id)).collect();
+        let mut restored = Restored::default();
+        let mut depth = block.first;
+        while depth <= block.last.depth {
+            if let Some(child) = children.iter().find(|child| child.first == depth) {
+                restored.text.extend([&child.text(), "\n"]);
+                depth = child.last.depth + 1;
+                continue;
+            }
+            for Original { id, label, text, media } in self.originals(path, depth)? {
+                restored.text.extend([&format!("--- {id} {label} ---\n"), &text, "\n"]);
+                restored.media.extend(media.into_iter().map(|data| (id, data)));
+            }
+            depth += 1;
+        }
+        Ok(restored)
+    }
+}
+
+/// A text cut into pages of at most `bytes`, at line ends where there are any. Joined, they give the text.
+pub fn pages(mut text: &str, bytes: usize) -> Vec<&str> {
+    let mut pages = Vec::new();
+    while text.len() > bytes {
+        let most = text.floor_char_boundary(bytes.max(4));
+        let end = text[..most].rfind('\n').filter(|&at| at >= most / 2).map_or(most, |at| at + 1);
+        pages.push(&text[..end]);
+        text = &text[end..];
+    }
+    pages.push(text);
+    pages
+}

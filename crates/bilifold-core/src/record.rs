@@ -1,0 +1,158 @@
+//! The facts of a folded range that code keeps, whatever the summary says.
+
+use serde::{Deserialize, Serialize};
+
+use crate::activity::{Action, Use};
+use crate::history::History;
+use crate::ids::Ref;
+use crate::message::{Kind, Role};
+use crate::text::{fenced, head_and_tail, one_line, typed};
+use crate::{original, tokens};
+
+/// A longer message is a paste, and shows as head and tail. In bytes, so that 2,000 characters of any script fit.
+const QUOTE_BYTES: usize = 8000;
+const FILES: usize = 20;
+const COMMANDS: usize = 4;
+
+/// What the user said in one message.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Quote {
+    /// The message.
+    pub id: Ref,
+    /// The words.
+    pub text: String,
+}
+
+/// The facts, each list oldest first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    /// The user's messages, word for word.
+    pub words: Vec<Quote>,
+    /// How many older ones are left to search.
+    pub words_left_out: usize,
+    /// Files that were changed.
+    pub changed: Vec<String>,
+    /// Files that were only read.
+    pub read: Vec<String>,
+    /// The last commands that failed, with their results' refs.
+    pub failed: Vec<(Ref, String)>,
+    /// The last commands that succeeded.
+    pub ran: Vec<(Ref, String)>,
+}
+
+impl Record {
+    /// Takes in what the user said in one step.
+    pub(crate) fn add_words(&mut self, history: History, depth: usize, first_ref: Ref) {
+        for (id, entry, part) in original::parts(history.entries(depth), first_ref) {
+            if entry.message.role != Role::User || !matches!(part.kind, Kind::Text | Kind::Notice) {
+                continue;
+            }
+            let text = entry.text(part);
+            // Rules of a folder, which a host adds when the agent first works there, are the user's words too.
+            let rules = part.kind == Kind::Notice && ["CLAUDE.md", "AGENTS.md"].iter().any(|name| text.contains(name));
+            let words = match (rules && text.contains("Contents of "), part.media.is_empty()) {
+                (true, _) => text.trim(),
+                (false, true) => typed(&text),
+                (false, false) => "[an attachment]",
+            };
+            if !words.is_empty() {
+                let text = head_and_tail(words, QUOTE_BYTES, &format!("; restore {id} for all of it")).into_owned();
+                self.words.push(Quote { id, text });
+            }
+        }
+    }
+
+    /// Takes in one call.
+    pub(crate) fn add_call(&mut self, call: &Use) {
+        let (failed, actions) = (call.failed(), call.actions());
+        if let Some(command) = call.command().filter(|_| failed || actions.is_empty()) {
+            let list = if failed { &mut self.failed } else { &mut self.ran };
+            list.push((call.result_ref(), one_line(&command, 90)));
+        }
+        for action in actions.into_iter().filter(|_| !failed) {
+            match action {
+                Action::Read(paths) => self.read.extend(paths),
+                Action::Edit { path, .. } | Action::Write(path, _) => self.changed.push(path),
+            }
+        }
+    }
+
+    /// Takes in the record of a block that is merged into this one. Its finer facts stay one tier down.
+    pub(crate) fn add_block(&mut self, child: &Self) {
+        self.words.extend(child.words.iter().cloned());
+        self.words_left_out += child.words_left_out;
+        self.changed.extend(child.changed.iter().cloned());
+        self.failed.extend(child.failed.iter().cloned());
+    }
+
+    /// Holds each list to its newest items, and the user's words to `budget` tokens. The newest words always stay.
+    pub(crate) fn settle(&mut self, budget: u64) {
+        self.read.retain(|path| !self.changed.contains(path));
+        keep_newest(&mut self.changed, FILES, |path| path.clone());
+        keep_newest(&mut self.read, FILES / 2, |path| path.clone());
+        keep_newest(&mut self.failed, COMMANDS, |(_, command)| command.clone());
+        keep_newest(&mut self.ran, COMMANDS, |(_, command)| command.clone());
+        let mut spent = 0;
+        let fits = |quote: &&Quote| {
+            spent += quote.tokens();
+            spent <= budget
+        };
+        let gone = self.words.len().saturating_sub(self.words.iter().rev().take_while(fits).count().max(1));
+        self.words.drain(..gone);
+        self.words_left_out += gone;
+    }
+
+    /// The estimate of the tokens of the user's words.
+    pub fn word_tokens(&self) -> u64 {
+        self.words.iter().map(Quote::tokens).sum()
+    }
+
+    /// The record as the model reads it. Each line starts with a line break.
+    pub fn text(&self) -> String {
+        let mut out = String::new();
+        if self.words_left_out > 0 {
+            out += &format!("\n{} older messages of the user's are left to bili_search.", self.words_left_out);
+        }
+        for quote in &self.words {
+            out += &format!("\n{}", fenced("user-said", &format!("ref=\"{}\"", quote.id), &quote.text));
+        }
+        for (label, paths) in [("Changed", &self.changed), ("Read", &self.read)] {
+            if !paths.is_empty() {
+                out += &format!("\n{label}{}", listed(paths));
+            }
+        }
+        for (label, commands) in [("Failed", &self.failed), ("Ran", &self.ran)] {
+            commands.iter().for_each(|(id, command)| out += &format!("\n{label} ({id}): {command}"));
+        }
+        out
+    }
+}
+
+impl Quote {
+    fn tokens(&self) -> u64 {
+        tokens::of_text(&self.text) + 10
+    }
+}
+
+fn keep_newest<T>(list: &mut Vec<T>, most: usize, key: impl Fn(&T) -> String) {
+    let mut kept: Vec<T> = Vec::new();
+    while let Some(item) = list.pop().filter(|_| kept.len() < most) {
+        if !kept.iter().any(|other| key(other) == key(&item)) {
+            kept.push(item);
+        }
+    }
+    kept.reverse();
+    *list = kept;
+}
+
+/// Paths on one line, with the folder that they share named once.
+fn listed(paths: &[String]) -> String {
+    let folders = paths[0].rmatch_indices('/').map(|(at, _)| &paths[0][..=at]);
+    let shared =
+        folders.into_iter().find(|folder| paths.len() > 1 && paths.iter().all(|path| path.starts_with(folder)));
+    let shared = shared.unwrap_or("");
+    let names: Vec<_> = paths.iter().map(|path| one_line(&path[shared.len()..], 200)).collect();
+    let place = if shared.is_empty() { String::new() } else { format!(" in {}", one_line(shared, 200)) };
+    format!("{place}: {}", names.join(", "))
+}

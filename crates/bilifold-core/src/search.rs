@@ -1,0 +1,219 @@
+//! BM25 search over one conversation's summaries and originals.
+//!
+//! The index only says which steps hold a term. That picks the candidates; they are then read, and ranked message by
+//! message. Rarity is counted within the conversation, so other conversations have no say in the order.
+
+use std::collections::HashMap;
+
+use memchr::memmem::Finder;
+
+use crate::ids::Id;
+use crate::path::Node;
+use crate::recall::Recall;
+use crate::terms;
+use crate::text::one_line;
+
+/// A longer query counts by its longest terms.
+const MOST_TERMS: usize = 24;
+/// A term in more steps than this is common; only its newest steps are listed.
+const MOST_STEPS_PER_TERM: usize = 600;
+/// How many steps are read beyond the number of hits asked for.
+const SPARE_CANDIDATES: usize = 24;
+/// How many steps are read where the index is no help.
+const UNINDEXED_STEPS: usize = 2000;
+const LINES_PER_HIT: usize = 3;
+const LINE_BYTES: usize = 240;
+/// BM25's constants, and the size in bytes of a typical message.
+const K1: f64 = 1.2;
+const B: f64 = 0.75;
+const TYPICAL_BYTES: f64 = 2500.0;
+
+/// One message or block that matches.
+#[derive(Clone, Debug)]
+pub struct Hit {
+    /// Its ref or block id.
+    pub id: Id,
+    /// `user`, `assistant`, `summary`, or the tool's name.
+    pub label: String,
+    /// The lines that match best, in order.
+    pub lines: Vec<String>,
+    /// The offset of the best line in its text.
+    pub offset: usize,
+    /// The size of its text.
+    pub bytes: usize,
+    /// Higher is better.
+    pub score: f64,
+}
+
+/// A step, by the index of its path among the conversation's paths and its depth.
+pub(crate) type Place = (usize, usize);
+
+struct Term<'a> {
+    finder: Finder<'a>,
+    weight: f64,
+}
+
+/// The best hits for a query, best first. Any text is a valid query.
+pub fn search(recall: Recall, query: &str, limit: usize) -> Vec<Hit> {
+    let query = &query[..query.floor_char_boundary(4000)];
+    let lowered = terms::lower(query);
+    let mut words = terms::distinct(query, &lowered);
+    words.sort_by_key(|word| std::cmp::Reverse(word.len()));
+    words.truncate(MOST_TERMS);
+    let phrase = lowered.trim();
+    if phrase.is_empty() {
+        return Vec::new();
+    }
+
+    let paths: Vec<_> = recall.conversation.paths().collect();
+    let (mut terms, candidates) = candidates(recall, &paths, &words, limit + SPARE_CANDIDATES);
+    // The query as typed outranks its words in any order, and is all there is to a query of punctuation.
+    if words != [phrase] {
+        terms.push(Term {
+            finder: Finder::new(phrase),
+            weight: terms.iter().map(|term| term.weight / 2.0).sum::<f64>() + 0.1,
+        });
+    }
+    let active = recall.conversation.active();
+    let mut hits = Vec::new();
+    for (path, depth) in candidates {
+        let folded = path > 0 || active.iter().any(|block| block.depths().contains(&depth));
+        for original in recall.originals(paths[path], depth).unwrap_or_default() {
+            let hit = judge(&terms, Id::Message(original.id), original.label, &original.text);
+            // What is in view anyway is of less use.
+            hits.extend(hit.map(|hit| Hit { score: hit.score * if folded { 1.0 } else { 0.8 }, ..hit }));
+        }
+    }
+    for block in recall.conversation.known_blocks() {
+        hits.extend(judge(
+            &terms,
+            Id::Block(block.id),
+            "summary".into(),
+            &format!("{}\n{}", block.topic, block.summary),
+        ));
+    }
+    hits.sort_by(|one, other| other.score.total_cmp(&one.score));
+    let mut seen = Vec::new();
+    hits.retain(|hit| {
+        let is_new = seen.len() < limit && !seen.contains(&hit.id);
+        seen.extend(is_new.then_some(hit.id));
+        is_new
+    });
+    hits
+}
+
+/// The newest steps, at most `most`, that hold all of `words`. `None` if the index cannot be read.
+pub(crate) fn places(recall: Recall, paths: &[&[Node]], words: &[&str], most: usize) -> Option<Vec<Place>> {
+    let stored: Vec<_> = paths.iter().map(|path| &path[..path.partition_point(|node| node.row.is_some())]).collect();
+    let ends = stored.iter().flat_map(|path| [path.first(), path.last()]).filter_map(|node| node?.row);
+    let rows = ends.clone().min()?..=ends.max()?;
+    let mut found = Vec::new();
+    let mut visit = |row| {
+        let depth = |(index, path): (usize, &&[Node])| {
+            Some((index, path.binary_search_by_key(&Some(row), |node| node.row).ok()?))
+        };
+        found.extend(stored.iter().enumerate().find_map(depth));
+        found.len() < most
+    };
+    recall.archive.find(words, rows, &mut visit).then_some(found)
+}
+
+/// Weighs the terms by their rarity, and picks the steps to read.
+fn candidates<'w>(recall: Recall, paths: &[&[Node]], words: &[&'w str], wanted: usize) -> (Vec<Term<'w>>, Vec<Place>) {
+    let steps = paths.iter().map(|path| path.len()).sum::<usize>() as f64;
+    let mut scores = HashMap::<Place, f64>::new();
+    let (mut terms, mut common, mut indexed) = (Vec::new(), Vec::new(), !words.is_empty());
+    let mut credit =
+        |places: &[Place], weight: f64| places.iter().for_each(|&place| *scores.entry(place).or_default() += weight);
+    for &word in words {
+        let found = places(recall, paths, &[word], MOST_STEPS_PER_TERM);
+        indexed &= found.is_some();
+        let found = found.unwrap_or_default();
+        let count = match found.last().filter(|_| found.len() == MOST_STEPS_PER_TERM) {
+            Some(&(path, depth)) => steps * (found.len() as f64 / (paths[path].len() - depth) as f64).min(1.0),
+            None => found.len() as f64,
+        };
+        let weight = (1.0 + (steps - count + 0.5) / (count + 0.5)).ln();
+        match found.len() < MOST_STEPS_PER_TERM {
+            true => credit(&found, weight),
+            false => common.push((word, weight, found)),
+        }
+        terms.push(Term { finder: Finder::new(word), weight });
+    }
+    // A common term's list is cut short, so the index is asked for the steps that hold the rarest ones together.
+    common.sort_by(|one, other| other.1.total_cmp(&one.1));
+    if !common.is_empty() && words.len() > 1 {
+        let all = places(recall, paths, &words[..words.len().min(6)], 200).unwrap_or_default();
+        common.iter_mut().for_each(|(.., found)| found.extend(&all));
+    }
+    for (_, weight, mut found) in common {
+        found.sort_unstable();
+        found.dedup();
+        credit(&found, weight);
+    }
+    // Among steps with the same terms the shorter are likelier to have them on one line.
+    let rank =
+        |(place, score): (Place, f64)| (place, score / (1.0 + 0.02 * (paths[place.0][place.1].tokens as f64).ln_1p()));
+    let mut ranked: Vec<_> = scores.into_iter().map(rank).collect();
+    ranked.sort_by(|one, other| other.1.total_cmp(&one.1).then(other.0.1.cmp(&one.0.1)));
+    let mut chosen: Vec<_> = ranked.into_iter().take(wanted).map(|(place, _)| place).collect();
+    let unindexed = (0..paths[0].len()).rev().take_while(|&depth| !indexed || paths[0][depth].row.is_none());
+    chosen.extend(unindexed.take(if words.is_empty() { 300 } else { UNINDEXED_STEPS }).map(|depth| (0, depth)));
+    (terms, chosen)
+}
+
+/// Scores one text: BM25, plus the weight of the terms that meet on its best line.
+fn judge(terms: &[Term], id: Id, label: String, text: &str) -> Option<Hit> {
+    const MOST_MATCHES: usize = 200;
+    let lowered = terms::lower(text);
+    let norm = K1 * (1.0 - B + B * text.len() as f64 / TYPICAL_BYTES);
+    let matches = |term: &Term, within: std::ops::Range<usize>| -> Vec<usize> {
+        let found = term.finder.find_iter(lowered[within.clone()].as_bytes()).map(|at| within.start + at);
+        found.filter(|&at| is_term(text, at, at + term.finder.needle().len())).take(MOST_MATCHES).collect()
+    };
+    let found: Vec<_> =
+        terms.iter().map(|term| (term, matches(term, 0..text.len()))).filter(|(_, at)| !at.is_empty()).collect();
+    let bm25: f64 =
+        found.iter().map(|(term, at)| term.weight * at.len() as f64 * (K1 + 1.0) / (at.len() as f64 + norm)).sum();
+
+    // Only the lines around the least frequent terms are weighed, which bounds the work in a long text.
+    let mut rarest: Vec<_> = found.iter().collect();
+    rarest.sort_by_key(|(_, at)| at.len());
+    let mut lines: Vec<_> = rarest.iter().flat_map(|(_, at)| at).take(24).map(|&at| line_around(text, at)).collect();
+    lines.sort_by_key(|line| line.start);
+    lines.dedup_by(|line, earlier| line.start < earlier.end);
+    let weigh = |line: &std::ops::Range<usize>| {
+        let on_line =
+            |at: &Vec<usize>| at.get(at.partition_point(|&at| at < line.start)).is_some_and(|&at| at < line.end);
+        let holds = |(term, at): &&(&Term, Vec<usize>)| {
+            on_line(at) || (at.len() == MOST_MATCHES && !matches(term, line.clone()).is_empty())
+        };
+        found.iter().filter(holds).map(|(term, _)| term.weight).sum::<f64>()
+    };
+    let mut lines: Vec<_> = lines.into_iter().map(|line| (weigh(&line), line)).collect();
+    lines.sort_by(|one, other| other.0.total_cmp(&one.0));
+    let (best, offset) = lines.first().map(|(weight, line)| (*weight, line.start))?;
+    lines.retain(|(weight, _)| *weight >= best / 2.0);
+    lines.truncate(LINES_PER_HIT);
+    lines.sort_by_key(|(_, line)| line.start);
+    let lines = lines.into_iter().map(|(_, line)| text[line].trim().to_owned()).collect();
+    Some(Hit { id, label: one_line(&label, 64), lines, offset, bytes: text.len(), score: bm25 + 2.0 * best })
+}
+
+/// Whether a match starts and ends where a word or a part of an identifier does.
+fn is_term(text: &str, start: usize, end: usize) -> bool {
+    let joins = |c: Option<char>| c.is_some_and(|c| c.is_alphanumeric() && !terms::is_unspaced(c));
+    let is_edge = |at: usize| {
+        !(joins(text[..at].chars().next_back()) && joins(text[at..].chars().next()))
+            || terms::is_hump(text.as_bytes(), at)
+    };
+    is_edge(start) && (is_edge(end) || end - start > 40)
+}
+
+/// The line that holds an offset, or as much of it as a hit shows.
+fn line_around(text: &str, at: usize) -> std::ops::Range<usize> {
+    let earliest = text.floor_char_boundary(at.saturating_sub(LINE_BYTES * 3 / 4));
+    let start = text[earliest..at].rfind('\n').map_or(earliest, |newline| earliest + newline + 1);
+    let latest = text.ceil_char_boundary((start + LINE_BYTES).max(at + LINE_BYTES / 2));
+    start..text[at..latest].find('\n').map_or(latest, |newline| at + newline)
+}
