@@ -1,0 +1,147 @@
+//! The messages of Anthropic Messages.
+
+use bilifold_core::json::{Json, quote};
+use bilifold_core::message::{Kind, Mark, Message, Part, Role, Shapes, Slot};
+use bilifold_core::splice::{self, Splice};
+
+use super::Anthropic;
+use crate::media;
+
+const TEXT_BLOCK: &str = r#"{"type":"text","text":""#;
+
+impl Shapes for Anthropic {
+    fn name(&self) -> &'static str {
+        "anthropic"
+    }
+
+    fn message(&self, json: Json) -> Option<Message> {
+        let [role, content] = json.fields(["role", "content"]);
+        let role = match &*role.text() {
+            "user" => Role::User,
+            "assistant" => Role::Model,
+            "system" => Role::System,
+            _ => return None,
+        };
+        let mut message = Message::new(role, Vec::new());
+        if content.is_string() {
+            // Hosts switch between a string and one block, and both must come to the same blocks with a tag.
+            let (before, after) = (r#"[{"type":"text","text":""#, r#""},{"type":"text","text":"#);
+            let slot = Slot { at: content.span().start, before, after, close: Some((content.span().end, "}]")) };
+            message.parts.push(Part::text(role, content, content).with_slot(Some(slot)));
+        } else if !content.is_array() && role != Role::System {
+            return None;
+        }
+        let mut running = Vec::new();
+        for block in content.items() {
+            let part = part(block, &mut message, &mut running);
+            message.parts.push(part);
+        }
+        message.pending = !running.is_empty();
+        // A system entry may carry settings beside its text.
+        let is_setting = |key: &[u8]| !matches!(key, b"role" | b"content" | b"clear_at" | b"cache_control");
+        message.stateful |= role == Role::System && json.members().any(|member| is_setting(member.key));
+        Some(message)
+    }
+
+    fn user_message(&self, text: &str, mark: Option<&str>) -> String {
+        // Only the lifetime is copied: a breakpoint's other fields may widen who shares the cache.
+        let mark = mark.map(|mark| match Json::valid(mark.as_bytes()).get("ttl") {
+            ttl if ttl.exists() => format!(r#","cache_control":{{"type":"ephemeral","ttl":{}}}"#, ttl.raw()),
+            _ => r#","cache_control":{"type":"ephemeral"}"#.into(),
+        });
+        format!(r#"{{"role":"user","content":[{{"type":"text","text":{}{}}}]}}"#, quote(text), mark.unwrap_or_default())
+    }
+
+    fn text_part(&self, text: &str) -> String {
+        format!(r#"{{"type":"text","text":{}}}"#, quote(text))
+    }
+
+    fn result(&self, id: &str, _: &str, text: &str) -> String {
+        format!(r#"{{"type":"tool_result","tool_use_id":{},"content":{}}}"#, quote(id), quote(text))
+    }
+
+    fn around_results(&self) -> Option<(&'static str, &'static str)> {
+        Some((r#"{"role":"user","content":["#, "]}"))
+    }
+
+    /// No user message may follow a system entry, so there the text joins the entry.
+    fn append(&self, last: Json, text: &str) -> String {
+        let [role, content] = last.fields(["role", "content"]);
+        let part = self.text_part(text);
+        let joined = match () {
+            () if role.text() != "system" => return format!("{},{}", last.raw(), self.user_message(text, None)),
+            () if content.is_array() => Splice::push(content, &part),
+            () if content.text().trim().is_empty() => Splice::set(last, "content", &format!("[{part}]")),
+            () => Splice::replace(content.span(), format!(r#"[{{"type":"text","text":{}}},{part}]"#, content.raw())),
+        };
+        splice::apply(last.bytes(), &[joined])
+    }
+}
+
+/// A block of its own before this one, so that the user's text stays exactly as typed.
+fn before(block: Json) -> Option<Slot> {
+    Some(Slot { at: block.span().start, before: TEXT_BLOCK, after: r#""},"#, close: None })
+}
+
+/// `running` holds the ids of the server tools that have no result yet.
+fn part(block: Json, message: &mut Message, running: &mut Vec<String>) -> Part {
+    let [kind, text, id, call_id] = block.fields(["type", "text", "id", "tool_use_id"]);
+    message.marks.extend(mark(block));
+    match &*kind.text() {
+        "text" => Part::text(message.role, block, text).with_slot(before(block)),
+        "thinking" | "redacted_thinking" => {
+            Part::thinking(block, block.get("thinking"), block.any(&["signature", "data"]))
+        }
+        "tool_use" => Part::call(block, id, block.get("name"), block.get("input")),
+        "tool_result" => result(block, call_id, message),
+        "image" | "document" if message.role == Role::User => attachment(block).with_slot(before(block)),
+        kind => {
+            running.retain(|id| *id != call_id.text());
+            running.extend(matches!(kind, "server_tool_use" | "mcp_tool_use").then(|| id.text().into_owned()));
+            message.stateful |=
+                matches!(kind, "compaction" | "tool_addition" | "tool_removal" | "tool_search_tool_result");
+            Part::other(block)
+        }
+    }
+}
+
+fn mark(block: Json) -> Option<Mark> {
+    block.member("cache_control").filter(|mark| mark.value.exists()).map(Mark::from)
+}
+
+fn attachment(block: Json) -> Part {
+    let source = block.get("source");
+    match &*source.get("type").text() {
+        "text" | "content" => Part::new(Kind::Text, block, &[source.any(&["data", "content"])], Vec::new()),
+        _ => media::attachment(block, source.any(&["data", "url", "file_id"])),
+    }
+}
+
+fn result(block: Json, id: Json, message: &mut Message) -> Part {
+    let [content, error, status] = block.fields(["content", "is_error", "status"]);
+    let (mut texts, mut media) = (Vec::from_iter(content.is_string().then_some(content)), Vec::new());
+    let first = content.first();
+    let mut slot =
+        Slot::inside(content).or(Slot::inside(first.get("text"))).or(first.exists().then(|| before(first)).flatten());
+    for inner in content.items() {
+        message.marks.extend(mark(inner));
+        let [kind, text] = inner.fields(["type", "text"]);
+        match &*kind.text() {
+            "text" => texts.push(text),
+            "image" | "document" => {
+                let part = attachment(inner);
+                texts.extend(part.texts.iter().map(|&span| inner.at(span)));
+                media.extend(part.media);
+            }
+            // These cannot be mixed with text, and a reference keeps its tool loaded.
+            kind => {
+                message.stateful |= kind == "tool_reference";
+                slot = None;
+                texts.push(inner);
+            }
+        }
+    }
+    // More results of the same call will follow, and need the call in view.
+    message.stateful |= status.text() == "running";
+    Part { failed: error.is_true(), slot, ..Part::result(block, id, &texts, media) }
+}

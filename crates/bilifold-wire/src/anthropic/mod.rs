@@ -1,0 +1,158 @@
+//! Anthropic Messages.
+
+mod messages;
+mod stream;
+
+use bilifold_core::history::History;
+use bilifold_core::json::{Json, quote};
+use bilifold_core::splice::{self, Splice};
+use bilifold_core::tokens::Usage;
+use bilifold_core::tools;
+
+use crate::format::{array, declare_tools};
+use crate::{Endpoint, Facts, Failure, Format, Fragment, Joiner, Said, sse};
+
+/// Claude Code opens its system prompt with a line that changes and that the model never reads.
+const BILLING_LINE: &str = "\"x-anthropic-billing-header";
+
+pub(crate) struct Anthropic;
+
+impl Format for Anthropic {
+    fn endpoint(&self, path: &str) -> Option<Endpoint> {
+        match () {
+            () if path.ends_with("/messages") && !path.contains("/threads/") => Some(Endpoint::Reply),
+            () => path.ends_with("/messages/count_tokens").then_some(Endpoint::Other),
+        }
+    }
+
+    fn history_key(&self) -> &'static str {
+        "messages"
+    }
+
+    fn fragment(&self, body: Json) -> Option<Fragment> {
+        let refusal = r#"{"type":"error","error":{"type":"invalid_request_error","message":"Bilifold needs the whole conversation in each request; send it without `thread`.","details":{"error_code":"thread_unsupported_request"}}}"#;
+        body.get("thread").exists().then(|| Fragment::Refuse(refusal.into()))
+    }
+
+    fn facts<'a>(&self, _: &str, body: Json<'a>, _: History<'a>) -> Option<Facts<'a>> {
+        let [model, stream, max_tokens, system, tools, choice, mark, compaction] = body.fields([
+            "model",
+            "stream",
+            "max_tokens",
+            "system",
+            "tools",
+            "tool_choice",
+            "cache_control",
+            "compaction",
+        ]);
+        let loaded = tools.items().filter(|tool| !tool.get("defer_loading").is_true());
+        let texts = system.items().map(|block| block.get("text")).chain(system.is_string().then_some(system));
+        // Tools with a date in their type and no schema run on the server, but for the few that need a computer.
+        let runs_here = |tool: &Json| {
+            let kind = tool.get("type").text();
+            tool.get("input_schema").exists()
+                || ["bash", "text_editor", "computer", "memory"].iter().any(|name| kind.starts_with(name))
+        };
+        let marks = tools.items().chain(system.items()).map(|item| item.get("cache_control")).chain([mark]);
+        Some(Facts {
+            model: model.text().into(),
+            stream: stream.is_true(),
+            max_output: max_tokens.number(),
+            prompt: loaded.chain(texts.filter(|text| !text.raw().starts_with(BILLING_LINE))).collect(),
+            marks: marks.filter(|mark| mark.exists()).collect(),
+            tools: tools.items().filter(runs_here).map(|tool| tool.get("name").text().into()).collect(),
+            dictates_tool: choice.exists() && choice.get("type").text() != "auto",
+            is_side: compaction.exists(),
+            is_stored: false,
+        })
+    }
+
+    fn add_tools(&self, body: Json, _: History) -> (Vec<Splice>, Vec<Splice>) {
+        let ours = declare_tools(|name, about, schema| {
+            format!(r#"{{"name":{name},"description":{about},"input_schema":{schema}}}"#)
+        });
+        (vec![Splice::push(body.get("tools"), &ours)], Vec::new())
+    }
+
+    fn forbid_tools(&self, body: Json) -> Splice {
+        Splice::set(body, "tool_choice", r#"{"type":"none"}"#)
+    }
+
+    fn joiner(&self) -> Box<dyn Joiner> {
+        Box::<stream::Stream>::default()
+    }
+
+    fn read_whole(&self, body: Json) -> Result<Said, Failure> {
+        let [content, reported, stop, error] = body.fields(["content", "usage", "stop_reason", "error"]);
+        if !content.is_array() {
+            return Err(if error.exists() { Failure::Error(body.raw().into()) } else { Failure::Cut });
+        }
+        Ok(said(content.items().map(|block| block.raw().to_owned()).collect(), usage(reported, None), &stop.text()))
+    }
+
+    fn join_whole(&self, earlier: &[Json], last: Json) -> String {
+        let blocks = earlier.iter().chain([&last]).flat_map(|reply| reply.get("content").items());
+        let content = array(blocks.filter(|&block| !is_ours(block)).map(Json::raw));
+        splice::apply(last.bytes(), &[Splice::set(Json::valid(last.bytes()), "content", &content)])
+    }
+
+    fn error_body(&self, status: u16, message: &str) -> String {
+        let kind = match status {
+            403 => "permission_error",
+            413 => "request_too_large",
+            429 => "rate_limit_error",
+            ..500 => "invalid_request_error",
+            _ => "api_error",
+        };
+        format!(r#"{{"type":"error","error":{{"type":"{kind}","message":{}}}}}"#, quote(message))
+    }
+
+    fn error_frame(&self, body: Json) -> String {
+        sse::event(Some("error"), body.raw())
+    }
+
+    fn keep_alive(&self) -> &'static str {
+        "event: ping\ndata: {\"type\":\"ping\"}\n\n"
+    }
+}
+
+fn is_ours(block: Json) -> bool {
+    let [kind, name] = block.fields(["type", "name"]);
+    kind.text() == "tool_use" && tools::is_ours(&name.text())
+}
+
+fn said(mut blocks: Vec<String>, usage: Option<Usage>, stop: &str) -> Said {
+    // The provider writes empty text blocks, and refuses them when they come back.
+    blocks.retain(|block| {
+        let [kind, text] = Json::valid(block.as_bytes()).fields(["type", "text"]);
+        kind.text() != "text" || !text.text().trim().is_empty()
+    });
+    let message = (!blocks.is_empty()).then(|| format!(r#"{{"role":"assistant","content":{}}}"#, array(blocks)));
+    Said {
+        messages: message.into_iter().collect(),
+        usage,
+        hit_window: stop == "model_context_window_exceeded",
+        ended_freely: stop == "end_turn",
+        ..Said::default()
+    }
+}
+
+/// Usage as reported, over what `earlier` events said.
+fn usage(reported: Json, earlier: Option<Usage>) -> Option<Usage> {
+    // After server tools the totals add up several passes; the context is that of the last.
+    let last_pass = reported.get("iterations").items().filter(|pass| pass.get("type").text() == "message").last();
+    let figures = last_pass.unwrap_or(reported).fields([
+        "input_tokens",
+        "cache_read_input_tokens",
+        "cache_creation_input_tokens",
+    ]);
+    let [plain, read, written] = figures.map(Json::number);
+    let known = earlier.or(plain.map(|_| Usage::default()))?;
+    let restated = Usage {
+        plain: plain.unwrap_or(known.plain),
+        read: read.unwrap_or(known.read),
+        written: written.unwrap_or(known.written),
+        output: reported.get("output_tokens").number().unwrap_or(known.output),
+    };
+    Some(if restated.input() == 0 { Usage { output: restated.output, ..known } } else { restated })
+}

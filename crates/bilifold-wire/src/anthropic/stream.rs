@@ -1,0 +1,142 @@
+//! The streams of Anthropic Messages.
+
+use std::collections::BTreeMap;
+
+use bilifold_core::json::Json;
+use bilifold_core::splice::Splice;
+use bilifold_core::tokens::Usage;
+
+use super::{is_ours, said, usage};
+use crate::format::valid_arguments;
+use crate::merged::Merged;
+use crate::sse::Frame;
+use crate::{Failure, Joiner, Said};
+
+struct Block {
+    fields: Merged,
+    arguments: Option<String>,
+    /// Its index in the host's stream. `None` for a call of ours.
+    shown_as: Option<u64>,
+}
+
+#[derive(Default)]
+struct Round {
+    blocks: BTreeMap<u64, Block>,
+    usage: Option<Usage>,
+    stop: String,
+    held: Vec<Frame>,
+    complete: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Stream {
+    round: Round,
+    opened: bool,
+    /// Whether the host's `message_start` came from an earlier round, so that its usage is out of date.
+    rejoined: bool,
+    shown: u64,
+    earlier_output: u64,
+}
+
+impl Stream {
+    /// Takes in a frame of a block, and gives the block's index for the host.
+    fn block(&mut self, kind: &str, index: u64, json: Json) -> Option<u64> {
+        if kind == "content_block_start" {
+            let start = json.get("content_block");
+            let shown_as = (!is_ours(start)).then_some(self.shown);
+            self.shown += u64::from(shown_as.is_some());
+            self.round.blocks.insert(index, Block { fields: Merged::of(start), arguments: None, shown_as });
+        }
+        let Some(block) = self.round.blocks.get_mut(&index) else { return Some(index) };
+        let delta = json.get("delta");
+        let [arguments, citation] = delta.fields(["partial_json", "citation"]);
+        if arguments.exists() {
+            block.arguments.get_or_insert_default().push_str(&arguments.text());
+        } else if citation.exists() {
+            block.fields.append("citations", Json::valid(format!("[{}]", citation.raw()).as_bytes()));
+        } else {
+            block.fields.merge(delta, |_| true, &["type"]);
+        }
+        block.shown_as
+    }
+}
+
+impl Joiner for Stream {
+    fn frame(&mut self, frame: &Frame, out: &mut Vec<u8>) -> Result<(), Failure> {
+        let json = frame.json();
+        let [kind, index] = json.fields(["type", "index"]);
+        match (&*kind.text(), index.number()) {
+            ("error", _) => return Err(Failure::Error(json.raw().into())),
+            ("message_start", _) => {
+                self.round.usage = usage(json.get("message").get("usage"), None);
+                self.rejoined = std::mem::replace(&mut self.opened, true);
+                out.extend(if self.rejoined { &[] } else { &frame.raw[..] });
+            }
+            (kind @ ("message_delta" | "message_stop"), _) => {
+                self.round.usage = usage(json.get("usage"), self.round.usage);
+                self.round.stop += &json.get("delta").get("stop_reason").text();
+                self.round.complete = kind == "message_stop";
+                self.round.held.push(frame.clone());
+            }
+            (kind, Some(number)) => {
+                if let Some(shown_as) = self.block(kind, number, json) {
+                    let renumbered = (shown_as != number).then(|| Splice::replace(index.span(), shown_as.to_string()));
+                    // A block after a `message_delta` shows that the delta was not the last.
+                    self.round.held.drain(..).for_each(|held| out.extend(held.raw));
+                    out.extend(&*frame.edited(renumbered.as_slice()));
+                }
+            }
+            _ if self.round.held.is_empty() => out.extend(&frame.raw),
+            _ => self.round.held.push(frame.clone()),
+        }
+        Ok(())
+    }
+
+    fn is_complete(&self) -> bool {
+        self.round.complete
+    }
+
+    fn has_shown(&self) -> bool {
+        self.round.blocks.values().any(|block| block.shown_as.is_some())
+    }
+
+    fn said(&mut self) -> Result<Said, Failure> {
+        if !self.round.complete {
+            return Err(Failure::Cut);
+        }
+        let mut unparsed = Vec::new();
+        let whole = |block: &mut Block| {
+            if let Some(written) = block.arguments.as_ref().filter(|written| !written.is_empty()) {
+                let input = valid_arguments(&block.fields.get("id").text(), written, &mut unparsed);
+                block.fields.set("input", &input);
+            }
+            block.fields.json()
+        };
+        let blocks = self.round.blocks.values_mut().map(whole).collect();
+        Ok(Said { unparsed, ..said(blocks, self.round.usage, &self.round.stop) })
+    }
+
+    fn next_round(&mut self, out: &mut Vec<u8>) {
+        let round = std::mem::take(&mut self.round);
+        self.earlier_output += round.usage.map_or(0, |usage| usage.output);
+        let closes = |frame: &Frame| matches!(&*frame.json().get("type").text(), "message_delta" | "message_stop");
+        round.held.iter().filter(|frame| !closes(frame)).for_each(|frame| out.extend(&frame.raw));
+    }
+
+    fn close(&mut self, out: &mut Vec<u8>) {
+        for frame in std::mem::take(&mut self.round.held) {
+            let json = frame.json();
+            // Hosts compact by the input that they are told, so it must be that of the last view.
+            let restated =
+                self.round.usage.filter(|_| self.rejoined && json.get("type").text() == "message_delta").map(|usage| {
+                    let mut fields = Merged::of(json.get("usage"));
+                    fields.set("input_tokens", &usage.plain.to_string());
+                    fields.set("cache_read_input_tokens", &usage.read.to_string());
+                    fields.set("cache_creation_input_tokens", &usage.written.to_string());
+                    fields.set("output_tokens", &(usage.output + self.earlier_output).to_string());
+                    Splice::set(json, "usage", &fields.json())
+                });
+            out.extend(&*frame.edited(restated.as_slice()));
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! OpenAI Chat Completions, and the servers that imitate it.
+
+mod messages;
+mod reply;
+mod stream;
+
+use bilifold_core::history::History;
+use bilifold_core::json::Json;
+use bilifold_core::splice::{self, Splice};
+
+use self::reply::{Reply, is_ours};
+use crate::format::{array, declare_tools, openai_error};
+use crate::merged::Merged;
+use crate::{Endpoint, Facts, Failure, Format, Joiner, Said, sse};
+
+pub(crate) struct Chat;
+
+impl Format for Chat {
+    fn endpoint(&self, path: &str) -> Option<Endpoint> {
+        path.ends_with("/chat/completions").then_some(Endpoint::Reply)
+    }
+
+    fn history_key(&self) -> &'static str {
+        "messages"
+    }
+
+    fn facts<'a>(&self, _: &str, body: Json<'a>, _: History<'a>) -> Option<Facts<'a>> {
+        let [model, stream, tools, choice, replies] = body.fields(["model", "stream", "tools", "tool_choice", "n"]);
+        let name = |tool: Json| tool.any(&["function", "custom"]).get("name").text().into_owned();
+        let marks = tools.items().chain([body]).map(|item| item.get("cache_control"));
+        (replies.number().unwrap_or(1) == 1).then(|| Facts {
+            model: model.text().into(),
+            stream: stream.is_true(),
+            max_output: body.any(&["max_completion_tokens", "max_tokens"]).number(),
+            prompt: tools.items().collect(),
+            marks: marks.filter(|mark| mark.exists()).collect(),
+            tools: tools.items().map(name).filter(|name| !name.is_empty()).collect(),
+            dictates_tool: choice.exists() && !matches!(&*choice.text(), "auto" | "required"),
+            ..Facts::default()
+        })
+    }
+
+    fn add_tools(&self, body: Json, _: History) -> (Vec<Splice>, Vec<Splice>) {
+        let ours = declare_tools(|name, about, schema| {
+            format!(r#"{{"type":"function","function":{{"name":{name},"description":{about},"parameters":{schema}}}}}"#)
+        });
+        (vec![Splice::push(body.get("tools"), &ours)], Vec::new())
+    }
+
+    fn forbid_tools(&self, body: Json) -> Splice {
+        Splice::set(body, "tool_choice", "\"none\"")
+    }
+
+    fn alternate(&self, history: Json) -> Option<String> {
+        Some(messages::alternate(history))
+    }
+
+    fn joiner(&self) -> Box<dyn Joiner> {
+        Box::<stream::Stream>::default()
+    }
+
+    fn read_whole(&self, body: Json) -> Result<Said, Failure> {
+        let mut reply = Reply::default();
+        reply.note(body)?;
+        let message = body.get("choices").first().get("message");
+        reply.add_text(message);
+        message.get("tool_calls").items().enumerate().for_each(|(index, call)| _ = reply.add_call(index as u64, call));
+        if message.is_object() { Ok(reply.said()) } else { Err(Failure::Cut) }
+    }
+
+    fn join_whole(&self, earlier: &[Json], last: Json) -> String {
+        let last = Json::valid(last.bytes());
+        let mut joined = Merged::default();
+        for reply in earlier.iter().chain([&last]) {
+            joined.merge(reply.get("choices").first().get("message"), |key| key != "role", &["tool_calls"]);
+        }
+        let message = last.get("choices").first().get("message");
+        let calls: Vec<_> = message.get("tool_calls").items().filter(|&call| !is_ours(call)).map(Json::raw).collect();
+        if !calls.is_empty() {
+            joined.set("tool_calls", &array(calls));
+        }
+        splice::apply(last.bytes(), &[Splice::replace(message.span(), joined.json())])
+    }
+
+    fn error_body(&self, status: u16, message: &str) -> String {
+        openai_error(status, message)
+    }
+
+    fn error_frame(&self, body: Json) -> String {
+        let wrapped =
+            if body.get("error").exists() { body.raw().into() } else { format!(r#"{{"error":{}}}"#, body.raw()) };
+        sse::event(None, &wrapped)
+    }
+}

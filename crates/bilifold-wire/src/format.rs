@@ -1,0 +1,198 @@
+//! What a wire format must map.
+
+use bilifold_core::history::History;
+use bilifold_core::json::{Json, quote};
+use bilifold_core::message::Shapes;
+use bilifold_core::splice::Splice;
+use bilifold_core::tokens::Usage;
+use bilifold_core::tools::{TOOLS, Tool};
+
+use crate::sse::Frame;
+
+/// What a request asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Endpoint {
+    /// A reply of the model's.
+    Reply,
+    /// Something else made from the history, such as a token count. It gets the view, and its answer passes as it is.
+    Other,
+}
+
+/// A request that holds only the newest messages, because the provider keeps the rest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fragment {
+    /// Answering 400 with this body makes the client send the whole history.
+    Refuse(String),
+    /// It follows the reply with this id.
+    After(String),
+    /// Only the provider can know the history.
+    Opaque,
+}
+
+/// What the rest of a request says.
+#[derive(Default)]
+pub struct Facts<'a> {
+    /// The model's name.
+    pub model: String,
+    /// Whether the reply is to be streamed.
+    pub stream: bool,
+    /// The most output tokens asked for.
+    pub max_output: Option<u64>,
+    /// The system prompt and tools, as far as the model reads them.
+    pub prompt: Vec<Json<'a>>,
+    /// The values of the cache breakpoints outside the history.
+    pub marks: Vec<Json<'a>>,
+    /// The names of the tools that the host runs.
+    pub tools: Vec<String>,
+    /// The host decides which tool is called, or that none is, so a nudge could not be answered.
+    pub dictates_tool: bool,
+    /// The format itself says that this is no turn of the conversation.
+    pub is_side: bool,
+    /// The provider stores the reply, so the next request may be a [`Fragment::After`] it.
+    pub is_stored: bool,
+}
+
+/// What the model said in one round.
+#[derive(Debug, Default)]
+pub struct Said {
+    /// Its messages, as items of a history.
+    pub messages: Vec<String>,
+    /// By call id, arguments that were not valid JSON. In `messages` they are wrapped, or the provider would refuse them.
+    pub unparsed: Vec<(String, String)>,
+    /// What the provider reported.
+    pub usage: Option<Usage>,
+    /// The reply ended because the window was full.
+    pub hit_window: bool,
+    /// The reply ended as the model chose, not at a limit or a filter.
+    pub ended_freely: bool,
+    /// The server is one that drops old messages in silence when a request is too long.
+    pub may_truncate: bool,
+    /// The id that the host knows the reply by, where a later request can refer to it.
+    pub id: Option<String>,
+}
+
+/// Why a round gave no reply.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The provider reported an error with status 200. This is its JSON.
+    Error(String),
+    /// The reply ended before it was complete.
+    Cut,
+}
+
+/// Makes the streams of several rounds into one, without the calls of our tools.
+///
+/// For each round call [`frame`](Self::frame) until [`is_complete`](Self::is_complete) or the end of the stream, then
+/// [`said`](Self::said), then [`next_round`](Self::next_round) or [`close`](Self::close). A single round with no call
+/// of ours comes out as the very bytes that went in.
+pub trait Joiner: Send {
+    /// Takes one frame, and appends to `out` what the host should get now. Closing frames are held back.
+    fn frame(&mut self, frame: &Frame, out: &mut Vec<u8>) -> Result<(), Failure>;
+
+    /// Whether the round's last frame has come.
+    fn is_complete(&self) -> bool;
+
+    /// Whether the host has been sent any of this round's output, so that the round cannot be tried again.
+    fn has_shown(&self) -> bool;
+
+    /// What the round came to.
+    fn said(&mut self) -> Result<Said, Failure>;
+
+    /// Forgets the round's closing frames and gets ready for another round.
+    fn next_round(&mut self, out: &mut Vec<u8>);
+
+    /// Ends the host's stream with the round's closing frames.
+    fn close(&mut self, out: &mut Vec<u8>);
+}
+
+/// One model API.
+pub trait Format: Shapes {
+    /// What a path asks for, if it is one of this format's.
+    fn endpoint(&self, path: &str) -> Option<Endpoint>;
+
+    /// The key of the history.
+    fn history_key(&self) -> &'static str;
+
+    /// Keys under which a service wraps the whole request.
+    fn wrappers(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Whether a request holds only a part of its history. `body` may lack the history itself.
+    fn fragment(&self, _body: Json) -> Option<Fragment> {
+        None
+    }
+
+    /// Reads the rest of a request, or gives `None` if it asks for what we cannot join, such as several replies.
+    fn facts<'a>(&self, url: &str, body: Json<'a>, history: History<'a>) -> Option<Facts<'a>>;
+
+    /// The edits that add our tools: those to the request, and those to the first message.
+    fn add_tools(&self, body: Json, history: History) -> (Vec<Splice>, Vec<Splice>);
+
+    /// The edit that keeps the model from calling any tool.
+    fn forbid_tools(&self, body: Json) -> Splice;
+
+    /// Rewrites a history for chat templates that want the user and the model to take turns.
+    fn alternate(&self, _history: Json) -> Option<String> {
+        None
+    }
+
+    /// A joiner for one streamed reply.
+    fn joiner(&self) -> Box<dyn Joiner>;
+
+    /// Reads a reply that was not streamed.
+    fn read_whole(&self, body: Json) -> Result<Said, Failure>;
+
+    /// The one reply that the host gets for these rounds, without the calls of our tools.
+    fn join_whole(&self, earlier: &[Json], last: Json) -> String;
+
+    /// An error of ours, in the provider's shape.
+    fn error_body(&self, status: u16, message: &str) -> String;
+
+    /// An error body as the frame that ends a stream.
+    fn error_frame(&self, body: Json) -> String;
+
+    /// Bytes that keep a stream alive and mean nothing.
+    fn keep_alive(&self) -> &'static str {
+        ": keep-alive\n\n"
+    }
+
+    /// A request whose history is `earlier` and then its own new messages. `None` if the format has no fragments.
+    fn make_whole(&self, _body: Json, _earlier: &[Vec<u8>]) -> Option<String> {
+        None
+    }
+}
+
+/// Our tools, joined by commas, each as `declare` writes it from its name, description and schema as JSON.
+pub(crate) fn declare_tools(declare: impl Fn(&str, &str, &str) -> String) -> String {
+    let declare = |tool: &Tool| declare(&quote(tool.name), &quote(tool.description), tool.schema);
+    TOOLS.iter().map(declare).collect::<Vec<_>>().join(",")
+}
+
+/// The arguments of a call as a JSON object. Anything else is noted in `unparsed` and wrapped.
+pub(crate) fn valid_arguments(id: &str, written: &str, unparsed: &mut Vec<(String, String)>) -> String {
+    if written.trim().is_empty() {
+        return "{}".into();
+    } else if Json::parse(written.as_bytes()).is_some_and(Json::is_object) {
+        return written.into();
+    }
+    unparsed.push((id.into(), written.into()));
+    format!("{{\"unparsed\":{}}}", quote(written))
+}
+
+/// Items as a JSON array.
+pub(crate) fn array<S: AsRef<str>>(items: impl IntoIterator<Item = S>) -> String {
+    format!("[{}]", items.into_iter().map(|item| item.as_ref().to_owned()).collect::<Vec<_>>().join(","))
+}
+
+/// The error body that both OpenAI formats use.
+pub(crate) fn openai_error(status: u16, message: &str) -> String {
+    let kind = if status < 500 { "invalid_request_error" } else { "server_error" };
+    format!(r#"{{"error":{{"message":{},"type":"{kind}","param":null,"code":null}}}}"#, quote(message))
+}
+
+/// Usage where the input count includes what the cache read and wrote.
+pub(crate) fn inclusive_usage(input: Json, read: Json, written: Json, output: u64) -> Option<Usage> {
+    let (read, written) = (read.number().unwrap_or(0), written.number().unwrap_or(0));
+    Some(Usage { plain: input.number()?.saturating_sub(read).saturating_sub(written), read, written, output })
+}

@@ -1,0 +1,68 @@
+//! The streams of Gemini.
+
+use bilifold_core::json::Json;
+use bilifold_core::splice::Splice;
+
+use super::{Reply, candidate, is_ours, parts};
+use crate::format::array;
+use crate::sse::Frame;
+use crate::{Failure, Joiner, Said};
+
+#[derive(Default)]
+pub(super) struct Stream {
+    reply: Reply,
+    held: Vec<Frame>,
+    has_shown: bool,
+}
+
+fn says_something(chunk: Json) -> bool {
+    parts(chunk).items().any(|part| !part.get("text").is_string() || part.get("text").span().size() > 2)
+}
+
+impl Joiner for Stream {
+    fn frame(&mut self, frame: &Frame, out: &mut Vec<u8>) -> Result<(), Failure> {
+        let json = frame.json();
+        self.reply.add(json)?;
+        let has_ours = parts(json).items().any(is_ours);
+        let without_ours = has_ours.then(|| {
+            let others: Vec<_> = parts(json).items().filter(|&part| !is_ours(part)).map(Json::raw).collect();
+            Splice::replace(
+                parts(json).span(),
+                if others.is_empty() { r#"[{"text":""}]"#.into() } else { array(others) },
+            )
+        });
+        let frame = frame.with(without_ours.as_slice());
+        let says_something = says_something(frame.json());
+        self.has_shown |= says_something;
+        if !self.reply.finish.is_empty() {
+            self.held.push(frame);
+        } else if says_something || !has_ours {
+            out.extend(frame.raw);
+        }
+        Ok(())
+    }
+
+    /// No frame says that it is the last, and usage may follow the one that finishes.
+    fn is_complete(&self) -> bool {
+        false
+    }
+
+    fn has_shown(&self) -> bool {
+        self.has_shown
+    }
+
+    fn said(&mut self) -> Result<Said, Failure> {
+        if self.reply.finish.is_empty() { Err(Failure::Cut) } else { Ok(self.reply.said()) }
+    }
+
+    fn next_round(&mut self, out: &mut Vec<u8>) {
+        for frame in std::mem::take(self).held.iter().filter(|frame| says_something(frame.json())) {
+            let finish = candidate(frame.json()).member("finishReason").map(|member| Splice::remove(member.span));
+            out.extend(&*frame.edited(finish.as_slice()));
+        }
+    }
+
+    fn close(&mut self, out: &mut Vec<u8>) {
+        self.held.drain(..).for_each(|frame| out.extend(frame.raw));
+    }
+}

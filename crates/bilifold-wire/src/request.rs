@@ -1,0 +1,163 @@
+//! A host's request: read once, then written again with a view in place of its history.
+
+use std::sync::Arc;
+
+use bilifold_core::digest::Hasher;
+use bilifold_core::history::{History, Layout};
+use bilifold_core::input::Head;
+use bilifold_core::json::{Json, Span, skip_space, value_end};
+use bilifold_core::splice::{self, Splice};
+use bilifold_core::view::View;
+use bilifold_core::{tokens, tools};
+use bytes::Bytes;
+
+use crate::Format;
+
+/// What a view is sent for.
+#[derive(Clone, Copy)]
+pub enum Ask<'a> {
+    /// The reply that the host asked for.
+    Reply,
+    /// The same, with no tool allowed.
+    ReplyWithoutTools,
+    /// Summaries: this text follows the view.
+    Nudge(&'a str),
+}
+
+/// A request that we understand.
+pub struct Request {
+    /// Its format.
+    pub format: &'static dyn Format,
+    /// The messages and steps of its history.
+    pub layout: Arc<Layout>,
+    /// What the core needs to know of the rest.
+    pub head: Head,
+    /// The model's name.
+    pub model: String,
+    /// Whether the reply is to be streamed.
+    pub stream: bool,
+    /// The most output tokens asked for.
+    pub max_output: Option<u64>,
+    /// See [`Facts::dictates_tool`](crate::Facts::dictates_tool).
+    pub dictates_tool: bool,
+    /// See [`Facts::is_side`](crate::Facts::is_side).
+    pub is_side: bool,
+    /// See [`Facts::is_stored`](crate::Facts::is_stored).
+    pub is_stored: bool,
+    /// The bytes of the history, from its opening bracket on.
+    history: Bytes,
+    /// The body with an empty history.
+    envelope: Vec<u8>,
+    /// Where the history stands in `envelope`.
+    place: Span,
+}
+
+impl Request {
+    /// Reads a body, or gives `None` if it is not JSON of a shape that we know.
+    ///
+    /// `known` is given the bytes from the history on, and picks the layout of an earlier request to compare with.
+    pub fn read(
+        format: &'static dyn Format,
+        url: &str,
+        body: &Bytes,
+        known: impl FnOnce(&[u8]) -> Arc<Layout>,
+    ) -> Option<Self> {
+        let start = find_history(format, body, skip_space(body, 0), format.wrappers())?;
+        let history = body.slice(start..);
+        let (layout, size) = Layout::read(format, &history, &known(&history))?;
+        let envelope = [&body[..start], b"[]", &body[start + size..]].concat();
+        let json = Json::parse(&envelope)?;
+        let has_one_history =
+            json.members().filter(|member| member.key == format.history_key().as_bytes()).count() <= 1;
+        let facts = format.facts(url, json, History { shapes: format, bytes: &history, layout: &layout })?;
+        // Our own tools in a request mean that another Bilifold stands before us.
+        if layout.steps().is_empty() || !has_one_history || facts.tools.iter().any(|name| tools::is_ours(name)) {
+            return None;
+        }
+        let has_tools = !facts.tools.is_empty();
+        let own_tokens = if has_tools { tools::tokens() } else { 0 };
+        let mut hasher = Hasher::default();
+        hasher.bytes(if has_tools {
+            crate::format::declare_tools(|a, b, c| [a, b, c].concat())
+        } else {
+            String::new()
+        });
+        facts.prompt.iter().for_each(|&value| _ = hasher.json(value));
+        let head = Head {
+            digest: hasher.finish(),
+            tokens: own_tokens + facts.prompt.iter().map(|value| tokens::of_json(value.bytes())).sum::<u64>(),
+            bytes: envelope.len() as u64 + own_tokens * (tokens::BYTES_PER_TOKEN + 1),
+            marks: facts.marks.iter().map(|mark| mark.raw().to_owned()).collect(),
+            has_tools,
+        };
+        let crate::Facts { model, stream, max_output, dictates_tool, is_side, is_stored, .. } = facts;
+        let (layout, place) = (Arc::new(layout), Span::new(start, start + 2));
+        Some(Self {
+            format,
+            layout,
+            head,
+            model,
+            stream,
+            max_output,
+            dictates_tool,
+            is_side,
+            is_stored,
+            history,
+            envelope,
+            place,
+        })
+    }
+
+    /// The history.
+    pub fn history(&self) -> History<'_> {
+        History { shapes: self.format, bytes: &self.history, layout: &self.layout }
+    }
+
+    /// The body without its history.
+    pub fn envelope(&self) -> Json<'_> {
+        Json::valid(&self.envelope)
+    }
+
+    /// The body to send: the host's own bytes, but for the view and our tools.
+    pub fn write(&self, view: &View, ask: Ask, alternate: bool) -> Vec<u8> {
+        let (mut splices, to_first) = if self.head.has_tools {
+            self.format.add_tools(self.envelope(), self.history())
+        } else {
+            Default::default()
+        };
+        if matches!(ask, Ask::ReplyWithoutTools) {
+            splices.push(self.format.forbid_tools(self.envelope()));
+        }
+        // Valid JSON holds no zero byte, so one can mark the history's place among the edits.
+        splices.push(Splice::replace(self.place, "\0"));
+        let envelope = splice::apply(&self.envelope, &splices);
+        let (before, after) = envelope.split_once('\0').unwrap_or((&envelope, ""));
+
+        let mut out = Vec::with_capacity(view.bytes() as usize + 8192);
+        out.extend(before.as_bytes());
+        view.write(&mut out, &to_first, if let Ask::Nudge(text) = ask { Some(text) } else { None });
+        if let Some(history) = alternate.then(|| self.format.alternate(Json::valid(&out[before.len()..]))).flatten() {
+            out.splice(before.len().., history.bytes());
+        }
+        out.extend(after.as_bytes());
+        out
+    }
+}
+
+/// The offset of the history's opening bracket, found without reading the history.
+fn find_history(format: &dyn Format, body: &[u8], object: usize, wrappers: &[&str]) -> Option<usize> {
+    let mut at = object;
+    while body.get(at) == Some(if at == object { &b'{' } else { &b',' }) {
+        let key = skip_space(body, at + 1);
+        let key = key..value_end(body, key)?;
+        let value = skip_space(body, skip_space(body, key.end) + 1);
+        let is = |name: &str| body.get(key.start + 1..key.end - 1) == Some(name.as_bytes());
+        if is(format.history_key()) {
+            return Some(value).filter(|&value| body.get(value) == Some(&b'['));
+        } else if wrappers.iter().any(|wrapper| is(wrapper)) {
+            return find_history(format, body, value, &[]);
+        }
+        at = skip_space(body, value_end(body, value)?);
+    }
+    None
+}

@@ -1,0 +1,159 @@
+//! OpenAI Responses.
+
+mod messages;
+mod stream;
+
+use bilifold_core::history::History;
+use bilifold_core::json::{Json, quote};
+use bilifold_core::message::Shapes;
+use bilifold_core::splice::{self, Splice};
+use bilifold_core::tools;
+
+use crate::format::{array, declare_tools, inclusive_usage, openai_error, valid_arguments};
+use crate::{Endpoint, Facts, Failure, Format, Fragment, Joiner, Said, error_message, sse};
+
+pub(crate) struct Responses;
+
+impl Format for Responses {
+    fn endpoint(&self, path: &str) -> Option<Endpoint> {
+        match () {
+            () if path.ends_with("/responses") => Some(Endpoint::Reply),
+            () => ["/responses/input_tokens", "/responses/compact"]
+                .iter()
+                .any(|end| path.ends_with(end))
+                .then_some(Endpoint::Other),
+        }
+    }
+
+    fn history_key(&self) -> &'static str {
+        "input"
+    }
+
+    fn fragment(&self, body: Json) -> Option<Fragment> {
+        let [previous, conversation, background] = body.fields(["previous_response_id", "conversation", "background"]);
+        match () {
+            () if conversation.exists() || background.is_true() => Some(Fragment::Opaque),
+            () => previous.exists().then(|| Fragment::After(previous.text().into())),
+        }
+    }
+
+    fn make_whole(&self, body: Json, earlier: &[Vec<u8>]) -> Option<String> {
+        let input = body.get("input");
+        let text = input.is_string().then(|| self.user_message(&input.text(), None));
+        let earlier = earlier.iter().map(|item| String::from_utf8_lossy(item));
+        let items = earlier.chain(input.items().map(|item| item.raw().into())).chain(text.map(Into::into));
+        let previous = body.member("previous_response_id").map(|member| Splice::remove(member.span));
+        let splices: Vec<_> = [Splice::replace(input.span(), array(items))].into_iter().chain(previous).collect();
+        input.exists().then(|| splice::apply(body.bytes(), &splices))
+    }
+
+    fn facts<'a>(&self, _: &str, body: Json<'a>, history: History<'a>) -> Option<Facts<'a>> {
+        let [model, stream, max_output, instructions, tools, choice, store] =
+            body.fields(["model", "stream", "max_output_tokens", "instructions", "tools", "tool_choice", "store"]);
+        let declared = tools.items().chain(opening_tools(history).items());
+        let declared = declared.flat_map(|tool| tool.get("tools").items().chain([tool]));
+        let runs_here = |tool: &Json| {
+            matches!(&*tool.get("type").text(), "function" | "custom" | "shell" | "local_shell" | "apply_patch")
+        };
+        let last = history.entries(history.steps().len().checked_sub(1)?).next_back()?;
+        Some(Facts {
+            model: model.text().into(),
+            stream: stream.is_true(),
+            max_output: max_output.number(),
+            prompt: tools.items().filter(|tool| !tool.get("defer_loading").is_true()).chain([instructions]).collect(),
+            marks: Vec::new(),
+            tools: declared.filter(runs_here).map(|tool| tool.any(&["name", "type"]).text().into()).collect(),
+            dictates_tool: choice.exists() && !matches!(&*choice.text(), "auto" | "required"),
+            is_side: Json::valid(last.bytes).get("type").text() == "compaction_trigger",
+            is_stored: store.raw() != "false",
+        })
+    }
+
+    /// Ours go where the host put its own.
+    fn add_tools(&self, body: Json, history: History) -> (Vec<Splice>, Vec<Splice>) {
+        let ours = declare_tools(|name, about, schema| {
+            format!(r#"{{"type":"function","name":{name},"description":{about},"parameters":{schema},"strict":false}}"#)
+        });
+        match body.get("tools") {
+            tools if tools.first().exists() => (vec![Splice::push(tools, &ours)], Vec::new()),
+            _ => (Vec::new(), vec![Splice::push(opening_tools(history), &ours)]),
+        }
+    }
+
+    fn forbid_tools(&self, body: Json) -> Splice {
+        Splice::set(body, "tool_choice", "\"none\"")
+    }
+
+    fn joiner(&self) -> Box<dyn Joiner> {
+        Box::<stream::Stream>::default()
+    }
+
+    fn read_whole(&self, body: Json) -> Result<Said, Failure> {
+        let [output, error] = body.fields(["output", "error"]);
+        match () {
+            () if error.exists() => Err(Failure::Error(format!(r#"{{"error":{}}}"#, error.raw()))),
+            () if output.is_array() => Ok(said(output.items(), body)),
+            () => Err(Failure::Cut),
+        }
+    }
+
+    fn join_whole(&self, earlier: &[Json], last: Json) -> String {
+        let items = earlier.iter().chain([&last]).flat_map(|reply| reply.get("output").items());
+        let output = array(items.filter(|&item| !is_ours(item)).map(Json::raw));
+        splice::apply(last.bytes(), &[Splice::set(Json::valid(last.bytes()), "output", &output)])
+    }
+
+    fn error_body(&self, status: u16, message: &str) -> String {
+        openai_error(status, message)
+    }
+
+    /// Clients read the error at the top level or under `error`, so it stands in both places.
+    fn error_frame(&self, body: Json) -> String {
+        let (error, message) = (body.get("error"), quote(&error_message(body.bytes())));
+        let code =
+            Some(error.any(&["code", "type"])).filter(|code| code.is_string()).map_or("\"server_error\"", Json::raw);
+        let fields = format!(r#""code":{code},"message":{message},"param":null"#);
+        sse::event(
+            Some("error"),
+            &format!(r#"{{"type":"error",{fields},"sequence_number":0,"error":{{"type":{code},{fields}}}}}"#),
+        )
+    }
+}
+
+/// The tools of an `additional_tools` item that opens the history.
+fn opening_tools(history: History<'_>) -> Json<'_> {
+    let first = Json::valid(history.preamble().next().map_or(b"", |entry| entry.bytes));
+    first.get(if first.get("type").text() == "additional_tools" { "tools" } else { "" })
+}
+
+fn is_ours(item: Json) -> bool {
+    let [kind, name] = item.fields(["type", "name"]);
+    kind.text() == "function_call" && tools::is_ours(&name.text())
+}
+
+fn said<'a>(items: impl Iterator<Item = Json<'a>>, response: Json) -> Said {
+    let mut unparsed = Vec::new();
+    let replayable = |item: Json| {
+        let item = Json::valid(item.bytes());
+        let valid = is_ours(item)
+            .then(|| valid_arguments(&item.get("call_id").text(), &item.get("arguments").text(), &mut unparsed));
+        let changed = valid.filter(|valid| *valid != item.get("arguments").text());
+        splice::apply(item.bytes(), changed.map(|valid| Splice::set(item, "arguments", &quote(&valid))).as_slice())
+    };
+    let messages = items.map(replayable).collect();
+    let [id, usage, status] = response.fields(["id", "usage", "status"]);
+    let [read, written] = usage.get("input_tokens_details").fields(["cached_tokens", "cache_write_tokens"]);
+    Said {
+        messages,
+        unparsed,
+        usage: inclusive_usage(
+            usage.get("input_tokens"),
+            read,
+            written,
+            usage.get("output_tokens").number().unwrap_or(0),
+        ),
+        ended_freely: status.text() == "completed",
+        id: Some(id.text().into()),
+        ..Said::default()
+    }
+}
