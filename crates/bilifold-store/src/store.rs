@@ -1,0 +1,126 @@
+//! The store as a whole, and reading originals from it.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::Duration;
+
+use bilifold_core::message::Owned;
+use bilifold_core::recall::Archive;
+
+use crate::database::{Database, Result};
+use crate::index::Index;
+use crate::{Home, steps};
+
+/// Indexing waits this long after a save, so that it takes several steps at once and stays out of a request's way.
+const INDEX_DELAY: Duration = Duration::from_secs(1);
+
+/// Conversations on disk. Several processes can share one. Its files are made on first use.
+pub struct Store {
+    home: Home,
+    files: Arc<Files>,
+    indexer: OnceLock<SyncSender<()>>,
+}
+
+struct Files {
+    database: Database,
+    index: Index,
+}
+
+impl Store {
+    /// The store in these folders.
+    pub fn new(home: &Home) -> Self {
+        let files = Arc::new(Files { database: Database::main(home), index: Index::new(home) });
+        Self { home: home.clone(), files, indexer: OnceLock::new() }
+    }
+
+    /// The path of its main file.
+    pub fn path(&self) -> &Path {
+        self.files.database.path()
+    }
+
+    /// Checks every page of the main file, and gives what is wrong with it.
+    pub fn check(&self) -> Result<Vec<String>> {
+        self.database().with(|db| {
+            let mut query = db.prepare("PRAGMA quick_check(5)")?;
+            let findings: Vec<String> = query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+            Ok(findings.into_iter().filter(|finding| finding != "ok").collect())
+        })
+    }
+
+    /// The messages of a step, byte for byte, by the `row` of its node.
+    pub fn messages(&self, step: i64) -> Result<Vec<Owned>> {
+        self.database().read(|db| steps::messages(db, step))
+    }
+
+    /// When a step was first seen, in Unix milliseconds.
+    pub fn time_of(&self, step: i64) -> Result<i64> {
+        self.database().with(|db| {
+            Ok(db.prepare_cached("SELECT at FROM steps WHERE row = ?")?.query_row([step], |row| row.get(0))?)
+        })
+    }
+
+    /// Indexes all that is not indexed yet.
+    pub fn index_now(&self) -> Result<()> {
+        self.files.index.catch_up(&self.files.database)
+    }
+
+    /// For search and restore. Its first search waits until everything is indexed.
+    pub fn archive(&self) -> impl Archive {
+        Reader { store: self, is_indexed: OnceLock::new() }
+    }
+
+    /// The same without the wait, so the last second's steps may be missed.
+    pub fn archive_as_it_is(&self) -> impl Archive {
+        Reader { store: self, is_indexed: true.into() }
+    }
+
+    pub(crate) fn home(&self) -> &Home {
+        &self.home
+    }
+
+    pub(crate) fn database(&self) -> &Database {
+        &self.files.database
+    }
+
+    pub(crate) fn index(&self) -> &Index {
+        &self.files.index
+    }
+
+    pub(crate) fn index_soon(&self) {
+        let indexer = self.indexer.get_or_init(|| {
+            let ((wake, woken), files) = (mpsc::sync_channel(1), Arc::downgrade(&self.files));
+            thread::spawn(move || {
+                while woken.recv().is_ok() {
+                    thread::sleep(INDEX_DELAY);
+                    let Some(files) = files.upgrade() else { return };
+                    // A search tries again and says so. The checkpoint is here to keep its sync off a request's path.
+                    _ = files.index.catch_up(&files.database);
+                    _ = files.database.with(|db| Ok(db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?));
+                }
+            });
+            wake
+        });
+        // A full channel means that it has been woken already.
+        _ = indexer.try_send(());
+    }
+}
+
+struct Reader<'a> {
+    store: &'a Store,
+    is_indexed: OnceLock<bool>,
+}
+
+impl Archive for Reader<'_> {
+    fn step(&self, row: i64) -> Option<Vec<Owned>> {
+        self.store.messages(row).inspect_err(|error| tracing::warn!("{error}")).ok()
+    }
+
+    fn find(&self, terms: &[&str], rows: RangeInclusive<i64>, visit: &mut dyn FnMut(i64) -> bool) -> bool {
+        let warn = |error: &crate::Error| tracing::warn!("searching without the index: {error}");
+        *self.is_indexed.get_or_init(|| self.store.index_now().inspect_err(warn).is_ok())
+            && self.store.index().find(terms, rows, visit).inspect_err(warn).unwrap_or(false)
+    }
+}
