@@ -1,9 +1,25 @@
 //! The HTTP proxy of Bilifold: tool loop, background summaries and recovery.
+//!
+//! A [`Proxy`] takes each request through `intake`, which reads it or lets it pass. The `registry` finds its
+//! conversation. A `turn` then sends views upstream, round after round, until there is a reply for the host, and writes
+//! that to the host's `outlet`. No lock is held while waiting for the network.
 
+mod body;
 mod guard;
+mod handover;
+mod identity;
+mod intake;
+mod layouts;
+mod lessons;
+mod outlet;
+mod registry;
 mod route;
 mod server;
+mod shared;
+mod summaries;
+mod turn;
 mod upstream;
 
+pub use body::MAX_BODY_BYTES;
 pub use route::{Routes, Url};
-pub use server::{Options, Proxy};
+pub use server::{OnCompaction, Options, Proxy};

@@ -4,20 +4,22 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::http::{StatusCode, header};
+use axum::response::Response;
 use axum::serve::ListenerExt;
 use bilifold_store::{Config, Home};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
-use crate::upstream::{Upstream, end_to_end};
-use crate::{Routes, guard};
+use crate::shared::Shared;
+use crate::{Routes, guard, intake, outlet};
+
+/// Called with a conversation's session id, on a thread that may block.
+pub type OnCompaction = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// What a proxy needs to run.
 pub struct Options {
@@ -35,19 +37,30 @@ pub struct Options {
     pub from: Option<String>,
     /// How long the upstream may send nothing before it counts as dead.
     pub silence_limit: Duration,
+    /// How long a streaming host goes without bytes while we work, before it gets a keep-alive.
+    pub keep_alive: Duration,
+    /// How long a conversation stays in memory after its last request.
+    pub idle_limit: Duration,
+    /// What to do after a conversation has been folded at the threshold.
+    pub on_compaction: Option<OnCompaction>,
 }
 
 impl Options {
     /// Options for a proxy that knows nothing of its host.
     pub fn new(routes: Routes, home: Home, config: Config) -> Self {
-        Self { routes, home, config, host: None, directory: None, from: None, silence_limit: Duration::from_secs(600) }
+        Self {
+            routes,
+            home,
+            config,
+            host: None,
+            directory: None,
+            from: None,
+            silence_limit: Duration::from_secs(600),
+            keep_alive: Duration::from_secs(5),
+            idle_limit: Duration::from_secs(240),
+            on_compaction: None,
+        }
     }
-}
-
-struct Shared {
-    options: Options,
-    upstream: Upstream,
-    requests: AtomicU64,
 }
 
 /// A running proxy. Dropping it stops it.
@@ -55,6 +68,7 @@ pub struct Proxy {
     address: SocketAddr,
     shared: Arc<Shared>,
     server: JoinHandle<io::Result<()>>,
+    janitor: JoinHandle<()>,
 }
 
 impl Proxy {
@@ -65,12 +79,13 @@ impl Proxy {
         }
         let listener = TcpListener::bind(address).await?;
         let address = listener.local_addr()?;
-        let upstream = Upstream::new(options.silence_limit);
-        let shared = Arc::new(Shared { options, upstream, requests: AtomicU64::new(0) });
+        let shared = Arc::new(Shared::new(options)?);
         // Without this, small stream events wait for each other. A socket that refuses it still works.
         let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
         let app = axum::Router::new().fallback(handle).with_state(shared.clone());
-        Ok(Self { address, shared, server: tokio::spawn(axum::serve(listener, app).into_future()) })
+        let (server, janitor) =
+            (tokio::spawn(axum::serve(listener, app).into_future()), tokio::spawn(tidy(shared.clone())));
+        Ok(Self { address, shared, server, janitor })
     }
 
     /// The address that the proxy listens on.
@@ -87,32 +102,48 @@ impl Proxy {
     pub fn requests(&self) -> u64 {
         self.shared.requests.load(Ordering::Relaxed)
     }
+
+    /// How many conversations are in memory.
+    pub fn conversations(&self) -> usize {
+        self.shared.registry.slots().len()
+    }
+
+    /// Waits until no request for a summary is under way.
+    pub async fn settle(&self) {
+        for slot in self.shared.registry.slots() {
+            slot.summary_done().await;
+        }
+    }
 }
 
 impl Drop for Proxy {
     fn drop(&mut self) {
         self.server.abort();
+        self.janitor.abort();
     }
 }
 
 async fn handle(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
-    if let Some(objection) = guard::objection(&parts.headers) {
-        return (StatusCode::FORBIDDEN, objection).into_response();
-    }
-    let url = match shared.options.routes.resolve(&parts) {
+    let url =
+        guard::objection(&parts.headers).map_or_else(|| shared.options.routes.resolve(&parts), |why| Err(why.into()));
+    let url = match url {
         Ok(url) => url,
-        Err(reason) => return (StatusCode::FORBIDDEN, reason).into_response(),
+        Err(reason) => return outlet::error(intake::format_of(&parts), StatusCode::FORBIDDEN, &reason),
     };
     shared.requests.fetch_add(1, Ordering::Relaxed);
-    if parts.headers.contains_key("upgrade") {
-        return StatusCode::UPGRADE_REQUIRED.into_response();
+    // A WebSocket carries only new messages. This status makes clients fall back to HTTP at once.
+    if parts.headers.get(header::UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
+    {
+        return outlet::error(intake::format_of(&parts), StatusCode::UPGRADE_REQUIRED, "use HTTP, not a WebSocket");
     }
-    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
-    match shared.upstream.send(parts.method, &url, end_to_end(&parts.headers), body.into()).await {
-        Ok(reply) => {
-            (reply.status(), end_to_end(reply.headers()), Body::from_stream(reply.bytes_stream())).into_response()
-        }
-        Err(error) => (StatusCode::BAD_GATEWAY, error.to_string()).into_response(),
+    intake::take(shared, parts, url, body).await
+}
+
+/// Lets idle conversations leave memory. They come back from the store.
+async fn tidy(shared: Arc<Shared>) {
+    loop {
+        tokio::time::sleep(shared.options.idle_limit / 8).await;
+        tokio::task::block_in_place(|| shared.tidy());
     }
 }

@@ -3,11 +3,14 @@
 use std::error::Error;
 use std::time::Duration;
 
-use axum::http::{HeaderMap, HeaderName, Method, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, header};
+use bytes::Bytes;
 use reqwest::{Body, Client, Response, Url};
 use tokio::sync::OnceCell;
 
+use crate::body;
 use crate::guard::is_loopback;
+use crate::shared::Shared;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 
@@ -80,4 +83,47 @@ pub(crate) fn end_to_end(headers: &HeaderMap) -> HeaderMap {
         .filter(|(name, _)| !OF_THIS_HOP.contains(name) && !name.as_str().starts_with("x-bilifold-"))
         .map(|(name, value)| (name.clone(), value.clone()))
         .collect()
+}
+
+/// Where a conversation's requests go, and with which of the host's headers. It lives no longer than a request.
+#[derive(Clone)]
+pub(crate) struct Target {
+    pub url: Url,
+    pub headers: HeaderMap,
+}
+
+impl Target {
+    /// For bodies that we write, and replies that we read.
+    pub fn new(url: Url, host_headers: &HeaderMap) -> Self {
+        let mut headers = end_to_end(host_headers);
+        // The same key with another body would get the first reply again.
+        for name in ["content-length", "content-encoding", "idempotency-key"] {
+            headers.remove(name);
+        }
+        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        Self { url, headers }
+    }
+
+    /// A provider's message without any secret of this request that it repeats.
+    pub fn redact(&self, message: &str) -> String {
+        const SHORTEST_SECRET: usize = 8;
+        let headers = self
+            .headers
+            .iter()
+            .filter(|(name, _)| ["auth", "key", "token", "cookie"].iter().any(|word| name.as_str().contains(word)));
+        let headers = headers.filter_map(|(_, value)| value.to_str().ok()).flat_map(|value| value.split([' ', ';']));
+        let query = self.url.query().into_iter().flat_map(|query| query.split(['&', '=']));
+        let secrets = headers.chain(query).filter(|secret| secret.len() >= SHORTEST_SECRET);
+        secrets.fold(message.to_owned(), |message, secret| message.replace(secret, "…"))
+    }
+}
+
+/// All of a reply, decoded.
+pub(crate) async fn whole(shared: &Shared, mut response: Response) -> Result<Bytes, Unreachable> {
+    let unread = |error: body::Unread| Unreachable(format!("the upstream's reply was refused: {error}"));
+    let mut bytes = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body::append(&mut bytes, &chunk).map_err(unread)?;
+    }
+    shared.buffers.decode(response.headers(), &bytes.into()).map_err(unread)
 }

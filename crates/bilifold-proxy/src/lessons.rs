@@ -1,0 +1,74 @@
+//! What each upstream has taught us about its models.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use axum::http::{Method, header};
+use bilifold_core::digest::Digest;
+use bilifold_core::json::Json;
+use bilifold_core::models::Learned;
+use parking_lot::Mutex;
+
+use crate::shared::{Shared, now};
+use crate::upstream::{self, Target};
+
+/// Limits change with plans and server flags, so a lesson is forgotten after a day.
+const LIFE_MILLISECONDS: i64 = 24 * 60 * 60 * 1000;
+const WINDOW_KEYS: [&str; 4] = ["max_input_tokens", "max_model_len", "context_length", "context_window"];
+
+type Key = (Digest, String);
+
+#[derive(Default)]
+pub(crate) struct Lessons {
+    known: Mutex<HashMap<Key, (i64, Learned)>>,
+    /// The models whose provider has been asked for its list.
+    asked: Mutex<HashSet<Key>>,
+}
+
+fn key(target: &Target, model: &str) -> Key {
+    (Digest::of(target.url.origin().ascii_serialization()), model.to_owned())
+}
+
+impl Lessons {
+    pub fn get(&self, shared: &Shared, target: &Target, model: &str) -> Learned {
+        let key = key(target, model);
+        let known = self.known.lock().get(&key).cloned();
+        let (at, learned) = known.unwrap_or_else(|| {
+            let stored = shared.or_from_memory(shared.store.learned(key.0, model)).flatten().unwrap_or_default();
+            self.known.lock().entry(key).or_insert(stored).clone()
+        });
+        if now() - at < LIFE_MILLISECONDS { learned } else { Learned::default() }
+    }
+
+    pub fn keep(&self, shared: &Shared, target: &Target, model: &str, learned: Learned) {
+        if learned != self.get(shared, target, model) {
+            let key = key(target, model);
+            shared.or_from_memory(shared.store.learn(key.0, model, now(), &learned));
+            self.known.lock().insert(key, (now(), learned));
+        }
+    }
+
+    /// Asks the provider for the model's window, once, in the background. Many providers do not say.
+    pub fn ask_for_window(&self, shared: &Arc<Shared>, target: &Target, model: &str) {
+        let base =
+            ["/chat/completions", "/messages", "/responses"].iter().find_map(|end| target.url.path().strip_suffix(end));
+        let Some(base) = base.filter(|_| self.asked.lock().insert(key(target, model))) else { return };
+        let (shared, model, mut list) = (shared.clone(), model.to_owned(), target.clone());
+        list.url.set_path(&format!("{base}/models"));
+        list.headers.remove(header::CONTENT_TYPE);
+        tokio::spawn(async move {
+            let response = shared.upstream.send(Method::GET, &list.url, list.headers.clone(), "".into()).await.ok()?;
+            let body = upstream::whole(&shared, response).await.ok()?;
+            let entry = Json::parse(&body)?
+                .any(&["data", "models"])
+                .items()
+                .find(|entry| entry.any(&["id", "slug"]).text() == model)?;
+            let listed = Some(entry.any(&WINDOW_KEYS).number()?);
+            tokio::task::block_in_place(|| {
+                let learned = Learned { listed, ..shared.lessons.get(&shared, &list, &model) };
+                shared.lessons.keep(&shared, &list, &model, learned);
+            });
+            Some(())
+        });
+    }
+}

@@ -1,0 +1,75 @@
+//! What all requests of one proxy share.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::SystemTime;
+
+use bilifold_store::Store;
+
+use crate::Options;
+use crate::body::Buffers;
+use crate::handover::Handover;
+use crate::layouts::Layouts;
+use crate::lessons::Lessons;
+use crate::registry::Registry;
+use crate::upstream::Upstream;
+
+pub(crate) struct Shared {
+    pub options: Options,
+    pub upstream: Upstream,
+    pub store: Store,
+    pub registry: Registry,
+    pub layouts: Layouts,
+    pub lessons: Lessons,
+    pub buffers: Buffers,
+    pub handover: Option<Handover>,
+    pub requests: AtomicU64,
+    store_is_down: AtomicBool,
+}
+
+impl Shared {
+    pub fn new(options: Options) -> io::Result<Self> {
+        let store = Store::new(&options.home);
+        Ok(Self {
+            upstream: Upstream::new(options.silence_limit),
+            handover: options.from.as_deref().map(|session| Handover::load(&store, session)).transpose()?,
+            registry: Registry::default(),
+            layouts: Layouts::default(),
+            lessons: Lessons::default(),
+            buffers: Buffers::default(),
+            requests: AtomicU64::new(0),
+            store_is_down: AtomicBool::new(false),
+            store,
+            options,
+        })
+    }
+
+    /// Goes on without the store if it fails, and says so once.
+    pub fn or_from_memory<T>(&self, outcome: bilifold_store::Result<T>) -> Option<T> {
+        let warn = |error: &bilifold_store::Error| {
+            if !self.store_is_down.swap(true, Ordering::Relaxed) {
+                let path = self.store.path().display();
+                tracing::warn!("{error} ({path}); going on from memory. `bilifold doctor` says how to mend it");
+            }
+        };
+        outcome.inspect_err(warn).ok()
+    }
+
+    /// The same for a save, whose success shows that the store is back.
+    pub fn saved(&self, outcome: bilifold_store::Result<()>) {
+        if self.or_from_memory(outcome).is_some() && self.store_is_down.swap(false, Ordering::Relaxed) {
+            tracing::info!("the store is back, and catches up as each conversation goes on");
+        }
+    }
+
+    pub fn tidy(&self) {
+        self.registry.drop_idle(self.options.idle_limit);
+        self.layouts.drop_idle(self.options.idle_limit);
+        self.buffers.drop_idle();
+    }
+}
+
+/// The time in Unix milliseconds.
+pub(crate) fn now() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
+}

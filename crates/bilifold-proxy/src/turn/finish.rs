@@ -1,0 +1,70 @@
+//! After the last round: recording the reply, and deciding whether to ask for a summary.
+
+use bilifold_core::message::{Kind, Owned};
+use bilifold_core::rounds::{Reply, Round};
+use bilifold_core::view::View;
+use bilifold_core::{policy, step, tools};
+use bilifold_store::Session;
+use bilifold_wire::Said;
+
+use super::Turn;
+use crate::shared::now;
+
+impl Turn {
+    /// Runs before the host sees the reply end, so that its next request finds all of this, also after a crash.
+    pub(super) fn finish(&mut self, last: Round, said: &Said) {
+        self.keep_lessons();
+        if self.arrival.is_side {
+            return;
+        }
+        let (format, hidden) = (self.arrival.request.format, std::mem::take(&mut self.rounds));
+        let rounds = || hidden.iter().chain([&last]);
+        let messages: Vec<_> = rounds()
+            .flat_map(|round| &round.messages)
+            .filter_map(|message| Owned::read(format, message.as_str()))
+            .collect();
+        let called_ours = rounds().any(|round| !round.answers.is_empty());
+        let is_hosts = |own: &Owned| own.message.of(Kind::Call).any(|call| !tools::is_ours(&call.name));
+        self.with(|session, input| {
+            let after = session.conversation.path[input.history.steps().len() - 1].id;
+            let key = step::reply_key(messages.iter().map(Owned::entry));
+            // A record from an earlier try must not stand for this reply.
+            let replaces_one = session.conversation.replies.contains_key(&Reply::id(after, key));
+            if called_ours || replaces_one || messages.iter().any(|own| own.message.has(Kind::Thinking)) {
+                let prefix = hidden.first().unwrap_or(&last).prefix;
+                let rounds = rounds().filter(|_| called_ours).cloned().collect();
+                session.add_reply(after, key, Reply { format: format.name().into(), prefix, rounds });
+                self.save(session);
+            }
+            if let Some(id) = said.id.as_ref().filter(|_| self.arrival.request.is_stored) {
+                self.save_continuation(session, id, &messages);
+            }
+            // The copy ends where the host's request did, since that is what the cache holds.
+            let view = View::new(input, &session.conversation, &[]);
+            let decision = policy::decide(input, &session.conversation, &view, !messages.iter().any(is_hosts));
+            self.nudge(session, input, &view, decision.asks, None);
+            if let Some(shown) = &mut session.conversation.state.shown {
+                shown.decision = decision.reason;
+            }
+        });
+    }
+
+    /// Saves the ledger, which the host need not wait for.
+    pub(super) fn save_leftovers(&self) {
+        if !self.arrival.is_side {
+            tokio::task::block_in_place(|| {
+                self.shared.saved(self.shared.store.save(&mut self.slot.session.lock(), None, now()))
+            });
+        }
+    }
+
+    fn save_continuation(&self, session: &Session, id: &str, messages: &[Owned]) {
+        let history = self.arrival.request.history();
+        let text = |bytes| str::from_utf8(bytes).unwrap_or_default();
+        let preamble: Vec<_> = history.preamble().map(|entry| text(entry.bytes)).collect();
+        let shown = messages.iter().filter(|own| !own.message.of(Kind::Call).any(|call| tools::is_ours(&call.name)));
+        let reply: Vec<_> = shown.map(|own| text(&own.bytes)).collect();
+        let after = session.conversation.path[history.steps().len() - 1].id;
+        self.shared.or_from_memory(self.shared.store.save_continuation(id, after, &preamble, &reply));
+    }
+}
