@@ -32,7 +32,8 @@
 //!   Nudges arrive beside the agent's requests, so a script should decide from the view, and not count its calls.
 //! - A [`Summariser`] wraps a script and answers Bilifold's nudges for it.
 //! - An [`Agent`] sends its whole history as a host does. It takes a reply only if an official SDK would.
-//! - [`conversation`] makes a long coding conversation from a seed.
+//! - [`conversation`] makes a long coding conversation from a seed. A [`Replay`] plays it, or a recorded one, with
+//!   or without a proxy, and gives a [`Report`] of context and cost.
 //!
 //! # What it cannot show
 //!
@@ -46,6 +47,7 @@ mod message;
 mod profile;
 mod prose;
 mod provider;
+mod replay;
 mod summariser;
 mod view;
 mod wire;
@@ -56,5 +58,6 @@ pub use generate::{Conversation, conversation, rare_identifiers};
 pub use message::{Kind, Message, Part, Role, Ttl};
 pub use profile::{Format, Prices, Profile, Usage};
 pub use provider::{Ledger, Provider, Record, Refusal};
+pub use replay::{Replay, Report};
 pub use summariser::Summariser;
 pub use view::{ToolChoice, View};

@@ -48,14 +48,19 @@ const STATEMENTS: &[&str] = &[
     "    let #n = #n.lock().await;",
 ];
 
+/// How many names of each kind are in use at a time.
+const RECENT: usize = 3;
+
 /// A source of text that depends only on its seed.
 pub(crate) struct Prose {
-    pub rng: Rng,
+    rng: Rng,
+    /// Nouns, variables, functions and types in use. Real code repeats its names, which is why it compresses well.
+    recent: [String; 4 * RECENT],
 }
 
 impl Prose {
     pub fn new(seed: u64) -> Self {
-        Self { rng: Rng::with_seed(seed) }
+        Self { rng: Rng::with_seed(seed), recent: Default::default() }
     }
 
     /// A number below `bound`, the same on every platform.
@@ -74,22 +79,33 @@ impl Prose {
         let mut text = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
             let (slot, rest) = piece.split_at(1);
-            match slot {
-                "n" => text.push_str(self.pick(NOUNS)),
-                "v" => text.push_str(self.pick(VERBS)),
-                "a" => text.push_str(self.pick(ADJECTIVES)),
-                "i" => text.push_str(&self.fill("#a_#n")),
-                "f" => text.push_str(&self.fill("#v_#n")),
-                "T" => (0..2).for_each(|_| {
-                    let (initial, tail) = self.pick(NOUNS).split_at(1);
-                    text.extend([&initial.to_uppercase(), tail]);
-                }),
-                "d" => text.push_str(&self.rng.u32(1..500).to_string()),
-                _ => text.push_str(&format!("{:07x}", self.rng.u32(..1 << 28))),
-            }
+            text.push_str(&self.word(slot));
             text.push_str(rest);
         }
         text
+    }
+
+    fn word(&mut self, slot: &str) -> String {
+        let recent = "nifT".find(slot).map(|kind| kind * RECENT + self.below(RECENT));
+        if let Some(index) = recent.filter(|index| !self.recent[*index].is_empty())
+            && self.below(100) < 85
+        {
+            return self.recent[index].clone();
+        }
+        let word = match slot {
+            "n" => self.pick(NOUNS).into(),
+            "v" => self.pick(VERBS).into(),
+            "a" => self.pick(ADJECTIVES).into(),
+            "i" => self.fill("#a_#n"),
+            "f" => self.fill("#v_#n"),
+            "T" => [self.pick(NOUNS), self.pick(NOUNS)].map(|noun| noun[..1].to_uppercase() + &noun[1..]).concat(),
+            "d" => self.rng.u32(1..500).to_string(),
+            _ => format!("{:07x}", self.rng.u32(..1 << 28)),
+        };
+        if let Some(index) = recent {
+            self.recent[index].clone_from(&word);
+        }
+        word
     }
 
     /// One of `templates`, filled.

@@ -1,5 +1,8 @@
 //! The agent and the provider, tested against each other over real sockets.
 
+mod billing;
+mod refusals;
+mod replay;
 mod round_trip;
 
 use bilifold_sim::{Action, Agent, Profile, Provider, View};
