@@ -58,7 +58,28 @@ fn read_text(path: &Path, limit: u64) -> io::Result<String> {
 fn parse(text: &str) -> Result<Option<Map<String, Value>>, String> {
     // Without commas, `200 000` in a list or a forgotten line could be read as something that was not meant.
     let syntax = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
-    jsonc_parser::parse_to_serde_value(text, &syntax).map_err(|error| error.to_string())
+    let mut object: Option<Map<_, _>> =
+        jsonc_parser::parse_to_serde_value(text, &syntax).map_err(|error| error.to_string())?;
+    object.iter_mut().flat_map(Map::values_mut).for_each(make_whole);
+    Ok(object)
+}
+
+/// JSON has one kind of number, and some programs write 85 as `85.0`.
+fn make_whole(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(make_whole),
+        Value::Object(fields) => fields.values_mut().for_each(make_whole),
+        _ => {
+            if let Some(number) = whole_number(value) {
+                *value = number.into();
+            }
+        }
+    }
+}
+
+pub(super) fn whole_number(value: &Value) -> Option<u64> {
+    let is_whole = |number: &f64| number.fract() == 0.0 && (0.0..1e15).contains(number);
+    value.as_u64().or(value.as_f64().filter(is_whole).map(|number| number as u64))
 }
 
 /// Sets one key of the config file, or removes it, and leaves all other text as it is.

@@ -200,9 +200,7 @@ impl Kind {
     /// The value as the file should hold it. A string is read as a person would type the value.
     pub fn check(self, given: &Value) -> Result<Value, Invalid> {
         let value = given.as_str().map_or_else(|| given.clone(), |text| self.read(text));
-        let whole = value.as_u64().or_else(|| {
-            value.as_f64().filter(|number| number.fract() == 0.0 && (0.0..1e15).contains(number)).map(|n| n as u64)
-        });
+        let whole = super::file::whole_number(&value);
         let checked = match self {
             Self::Threshold => whole.filter(|&percent| Threshold::new(percent).is_some()).map(Value::from),
             Self::Tokens if value.is_null() => Some(value),
