@@ -1,9 +1,12 @@
 //! A conversation as Markdown within a budget, for a person or another agent to pick the work up from.
 
+use crate::activity;
 use crate::ids::Ref;
+use crate::message::Owned;
 use crate::original::Original;
 use crate::recall::Recall;
 use crate::text::head_and_tail;
+use crate::todo::{self, Todo};
 use crate::tokens::BYTES_PER_TOKEN;
 
 /// One entry of a section.
@@ -32,9 +35,10 @@ pub fn brief(recall: Recall, budget: u64) -> String {
     let typed = |original: &Original| quote(original.id, crate::text::typed(&original.text));
     let folded_words = active.iter().flat_map(|block| &block.record.words).map(|words| quote(words.id, &words.text));
     let words = folded_words.chain(unfolded.iter().filter(|original| original.label == "user").map(typed));
-    let todos = active.last().filter(|block| !block.todos.is_empty()).map(|block| Entry {
-        heading: format!("As of {}", block.refs.1),
-        text: block.todos.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"),
+    let todos = todos(recall);
+    let todos = (!todos.is_empty()).then(|| Entry {
+        heading: "As it stands".into(),
+        text: todos.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"),
     });
     let earlier = conversation
         .pasts()
@@ -82,6 +86,19 @@ pub fn brief(recall: Recall, budget: u64) -> String {
         }
     }
     out
+}
+
+/// The to-do list that the last block left, with the changes made since.
+fn todos(recall: Recall) -> Vec<Todo> {
+    let last = recall.conversation.active().pop();
+    let (mut todos, from) = last.map_or((Vec::new(), 0), |block| (block.todos.clone(), block.last.depth + 1));
+    for node in &recall.conversation.path[from..] {
+        let messages = node.row.and_then(|row| recall.archive.step(row)).unwrap_or_default();
+        for call in activity::uses(messages.iter().map(Owned::entry), node.first_ref) {
+            todo::update(&mut todos, &call);
+        }
+    }
+    todos
 }
 
 /// The brief as a new conversation's view opens with it.
