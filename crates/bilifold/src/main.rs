@@ -4,7 +4,11 @@ mod commands;
 mod dialog;
 mod launch;
 mod logging;
+mod markdown;
+mod memory;
 mod output;
+mod snapshot;
+mod transcript;
 
 use std::process::ExitCode;
 

@@ -1,11 +1,20 @@
 //! The command line: a module for each command.
 
+mod compact;
 mod config;
+mod export;
+mod forget;
+mod import;
 mod install;
 mod launch;
+mod mcp;
 mod plugin_proxy;
+mod search;
 mod serve;
+mod sessions;
 mod settings;
+mod show;
+mod snapshot;
 
 use std::process::ExitCode;
 
@@ -42,6 +51,16 @@ enum Command {
     #[command(hide = true)]
     PluginProxy(plugin_proxy::Args),
     Serve(serve::Args),
+    Compact(compact::Args),
+    Snapshot(snapshot::Args),
+    Sessions(sessions::Args),
+    Search(search::Args),
+    Show(show::Args),
+    Export(export::Args),
+    Import(import::Args),
+    Mcp(mcp::Args),
+    Forget(forget::Args),
+    Prune(forget::PruneArgs),
     Settings(settings::Args),
     Config(config::Args),
 }
@@ -60,6 +79,16 @@ impl Cli {
             Command::Uninstall(args) => args.uninstall(),
             Command::PluginProxy(args) => args.run(),
             Command::Serve(args) => args.run(),
+            Command::Compact(args) => args.run(),
+            Command::Snapshot(args) => args.run(),
+            Command::Sessions(args) => args.run(),
+            Command::Search(args) => args.run(),
+            Command::Show(args) => args.run(),
+            Command::Export(args) => args.run(),
+            Command::Import(args) => args.run(),
+            Command::Mcp(args) => args.run(),
+            Command::Forget(args) => args.run(),
+            Command::Prune(args) => args.run(),
             Command::Settings(args) => args.run(),
             Command::Config(args) => args.run(),
         }

@@ -24,7 +24,8 @@ impl Args {
         let home = Home::locate()?;
         let config = Config::load(&home);
         crate::logging::to_stderr(&config);
-        let options = Options::new(Routes::to(self.upstream), home, config);
+        let mut options = Options::new(Routes::to(self.upstream), home, config);
+        options.on_compaction = Some(crate::snapshot::automatic::on_compaction(&options.home));
         tokio::runtime::Runtime::new()?.block_on(async {
             let proxy = Proxy::start(self.listen, options)
                 .await

@@ -102,8 +102,9 @@ pub fn launch(host: &Host, program: &OsStr, args: Arguments, from: Option<String
 }
 
 /// Starts a proxy on a free loopback port. It runs for as long as both values live.
-pub fn start_proxy(options: Options) -> Result<(Runtime, Proxy)> {
+pub fn start_proxy(mut options: Options) -> Result<(Runtime, Proxy)> {
     logging::to_file(&options.home, &options.config);
+    options.on_compaction = Some(crate::snapshot::automatic::on_compaction(&options.home));
     let runtime = Runtime::new()?;
     let proxy = runtime.block_on(Proxy::start((Ipv4Addr::LOCALHOST, 0).into(), options));
     Ok((runtime, proxy.context("cannot start the proxy")?))

@@ -1,0 +1,99 @@
+//! `bilifold forget` and `bilifold prune`.
+
+use std::collections::HashSet;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use bilifold_core::text::one_line;
+use bilifold_store::Home;
+use jiff::{Span, Timestamp};
+
+use crate::memory::{self, Memory, Named};
+use crate::{output, snapshot};
+
+/// Remove conversations for good, with their sub-agents
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  bilifold forget ses_123")]
+pub struct Args {
+    /// Whole ids, as `bilifold sessions` prints them
+    #[arg(value_name = "SESSION", required_unless_present = "scrub")]
+    sessions: Vec<String>,
+    /// Only rewrite the store's files, to finish a removal that failed
+    #[arg(long, conflicts_with = "sessions")]
+    scrub: bool,
+}
+
+/// Remove the conversations of all projects that have been idle for long
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  bilifold prune --older-than 90d --dry-run\n  bilifold prune --older-than \"6 months\""
+)]
+pub struct PruneArgs {
+    /// Such as 12h, 30d, 8w, 6mo or 1y
+    #[arg(long, value_name = "AGE", value_parser = time_ago)]
+    older_than: Timestamp,
+    /// List them, and remove nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let home = Home::locate()?;
+        let memory = Memory::open(&home)?;
+        let is_known =
+            |id: &&String| memory.all.iter().any(|named| named.name == **id || named.listed.about.session == **id);
+        if let Some(unknown) = self.sessions.iter().find(|id| !is_known(id)) {
+            return Err(memory::no_such(unknown));
+        }
+        let mut doomed = memory.families(self.sessions.iter().map(String::as_str));
+        let rows: HashSet<_> = doomed.iter().map(|named| named.listed.row).collect();
+        doomed.extend(
+            memory.all.iter().filter(|named| self.sessions.contains(&named.name) && !rows.contains(&named.listed.row)),
+        );
+        remove(&home, &memory, &doomed)
+    }
+}
+
+impl PruneArgs {
+    pub fn run(self) -> Result<ExitCode> {
+        let home = Home::locate()?;
+        let memory = Memory::open(&home)?;
+        let recent = memory.all.iter().filter(|named| named.updated() >= self.older_than);
+        let in_use = recent.flat_map(|named| [Some(&named.listed.about.session), named.listed.about.parent.as_ref()]);
+        let kept: HashSet<_> =
+            memory.families(in_use.flatten().map(String::as_str)).iter().map(|named| named.listed.row).collect();
+        let doomed: Vec<_> = memory.all.iter().filter(|named| !kept.contains(&named.listed.row)).collect();
+        match () {
+            () if doomed.is_empty() => output::print("No conversation is that old.")?,
+            () if self.dry_run => list("Would remove", &doomed)?,
+            () => return remove(&home, &memory, &doomed),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn time_ago(age: &str) -> Result<Timestamp, &'static str> {
+    // Someone who means months must not lose all but the last minutes.
+    if age.trim_end().strip_suffix(['m', 'M']).is_some_and(|rest| !rest.ends_with(char::is_alphabetic)) {
+        return Err("write mo for months, or min for minutes");
+    }
+    let span = age.parse::<Span>().ok().filter(|span| !span.is_negative());
+    let then = span.and_then(|span| jiff::ZonedDateTime::now().checked_sub(span).ok());
+    then.map(|then| then.timestamp()).ok_or("give a number and a unit, such as 12h, 30d, 8w, 6mo or 1y")
+}
+
+fn remove(home: &Home, memory: &Memory, doomed: &[&Named]) -> Result<ExitCode> {
+    doomed.iter().try_for_each(|named| snapshot::remove_from_data_folder(home, &named.name))?;
+    let rows: Vec<_> = doomed.iter().map(|named| named.listed.row).collect();
+    let hint = "if `bilifold sessions --all` no longer lists them, `bilifold forget --scrub` finishes the removal";
+    let steps = memory.store.forget(&rows).map_err(|error| output::failure(error, hint))?;
+    list("Removed", doomed)?;
+    output::print(format_args!("Steps erased: {steps}"))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn list(verb: &str, conversations: &[&Named]) -> Result<()> {
+    let line = |named: &&Named| format!("{verb} {}  {}", named.name, one_line(&named.listed.about.title, 60));
+    conversations.iter().map(line).try_for_each(output::print)
+}

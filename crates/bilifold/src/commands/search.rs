@@ -1,0 +1,57 @@
+//! `bilifold search`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use bilifold_store::Home;
+
+use crate::memory::Memory;
+use crate::output;
+
+/// Search this project's conversations: summaries and all originals
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  bilifold search connection refused\n  bilifold search --all --json -- --no-verify"
+)]
+pub struct Args {
+    /// Any text; names, paths and error messages work best
+    #[arg(required = true)]
+    query: Vec<String>,
+    /// Search every project
+    #[arg(long)]
+    all: bool,
+    /// Search one conversation
+    #[arg(long, value_name = "ID", conflicts_with = "all")]
+    session: Option<String>,
+    /// The most hits to print
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    limit: u16,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let mut memory = Memory::open(&Home::locate()?)?;
+        let is_local = !self.all && self.session.is_none();
+        if is_local {
+            memory = memory.within(Path::new("."));
+        }
+        let among = match &self.session {
+            Some(name) => std::slice::from_ref(memory.choose(Some(name))?),
+            None => &memory.all,
+        };
+        let found = memory.search(among, &self.query.join(" "), self.limit.into())?;
+        match () {
+            () if self.json => output::print_json(&found)?,
+            () if found.is_empty() && is_local => {
+                output::note("Nothing matches in this project; --all searches every one.")
+            }
+            () if found.is_empty() => output::note("Nothing matches."),
+            () => found.iter().try_for_each(output::print)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,73 @@
+//! A stored step as lines of the JSON Lines form that `import` reads.
+
+use anyhow::Result;
+use bilifold_core::message::{Kind, Owned, Role};
+use bilifold_core::original;
+use bilifold_core::path::Node;
+use bilifold_store::Store;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::transcript::{Call, append};
+
+/// One message.
+#[derive(Default, Serialize)]
+pub struct Line {
+    role: &'static str,
+    #[serde(rename = "ref")]
+    reference: String,
+    time: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
+    text: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    thinking: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    calls: Vec<LineCall>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<bool>,
+    /// As base64 or URLs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    attachments: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct LineCall {
+    id: String,
+    name: String,
+    input: Box<RawValue>,
+}
+
+pub fn lines(store: &Store, node: &Node) -> Result<Vec<Line>> {
+    let row = node.row.unwrap_or_default();
+    let (messages, time) = (store.messages(row)?, super::time(store.time_of(row)?));
+    let mut lines: Vec<Line> = Vec::new();
+    for (id, entry, part) in original::parts(messages.iter().map(Owned::entry), node.first_ref) {
+        let role = match entry.message.role {
+            _ if part.kind == Kind::Result => "tool",
+            Role::Model => "assistant",
+            Role::User => "user",
+            Role::System => "system",
+        };
+        if role == "tool" || lines.last().is_none_or(|line| line.role != role) {
+            lines.push(Line { role, reference: id.to_string(), time, ..Line::default() });
+        }
+        let Some(line) = lines.last_mut() else { continue };
+        match part.kind {
+            Kind::Thinking => append(&mut line.thinking, &entry.text(part)),
+            Kind::Call => {
+                let input = Call::object(entry.at(part.texts.first().copied().unwrap_or_default()));
+                let (id, name) = (part.id.to_string(), part.name.to_string());
+                line.calls.push(LineCall { id, name, input: RawValue::from_string(input)? });
+            }
+            Kind::Result => {
+                (line.id, line.error, line.text) =
+                    (Some(part.id.to_string()), Some(part.failed), entry.text(part).into())
+            }
+            Kind::Text | Kind::Notice | Kind::Other => append(&mut line.text, &entry.text(part)),
+        }
+        line.attachments.extend(part.media.iter().map(|media| entry.at(media.data).text().into_owned()));
+    }
+    Ok(lines)
+}

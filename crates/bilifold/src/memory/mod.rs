@@ -1,0 +1,174 @@
+//! The store as commands see it: conversations by name and by project.
+
+pub mod export;
+pub mod import;
+mod search;
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use bilifold_core::conversation::Conversation;
+use bilifold_core::ids::Id;
+use bilifold_core::path::Node;
+use bilifold_core::recall::{Recall, Restored};
+use bilifold_store::{Home, Listed, Store};
+use jiff::Timestamp;
+
+use crate::output;
+
+pub struct Memory {
+    pub store: Store,
+    /// Every conversation, newest first.
+    pub all: Vec<Named>,
+}
+
+/// A conversation with the name that commands know it by.
+pub struct Named {
+    /// The session's id. Sub-agents that share it with the main conversation are `ID@NUMBER`.
+    pub name: String,
+    pub listed: Listed,
+}
+
+impl Named {
+    pub fn updated(&self) -> Timestamp {
+        time(self.listed.updated)
+    }
+
+    pub fn directory(&self) -> Option<&Path> {
+        self.listed.about.directory.as_deref().map(Path::new)
+    }
+
+    pub fn is_sub_agent(&self) -> bool {
+        self.listed.about.parent.is_some() || self.name != self.listed.about.session
+    }
+}
+
+impl Memory {
+    /// Lists the conversations. Where there is no store, none is made.
+    pub fn open(home: &Home) -> Result<Self> {
+        let store = Store::new(home);
+        let listed = if store.path().exists() { store.list() } else { Ok(Vec::new()) };
+        let listed = listed.with_context(|| format!("cannot read {}", store.path().display()))?;
+        let mut taken = HashSet::new();
+        let name = |listed: Listed| {
+            let is_main = listed.about.agent.is_empty() && taken.insert(listed.about.session.clone());
+            let number = if is_main { String::new() } else { format!("@{}", listed.row) };
+            Named { name: format!("{}{number}", listed.about.session), listed }
+        };
+        Ok(Self { store, all: listed.into_iter().map(name).collect() })
+    }
+
+    /// Keeps only the conversations of the project that holds `directory`.
+    #[must_use]
+    pub fn within(mut self, directory: &Path) -> Self {
+        let (project, mut known) = (project_of(directory), HashMap::new());
+        self.all.retain(|named| {
+            named
+                .directory()
+                .is_some_and(|own| *known.entry(own.to_owned()).or_insert_with(|| project_of(own) == project))
+        });
+        self
+    }
+
+    pub fn exactly(&self, name: &str) -> Option<&Named> {
+        self.all.iter().find(|named| named.name == name)
+    }
+
+    /// The newest main conversation of this very directory, or else of its project.
+    pub fn newest(&self, directory: &Path) -> Option<&Named> {
+        let newest_by = |place: fn(&Path) -> PathBuf| {
+            let wanted = Some(place(directory));
+            self.all.iter().find(|named| !named.is_sub_agent() && named.directory().map(place) == wanted)
+        };
+        newest_by(real).or_else(|| newest_by(project_of))
+    }
+
+    /// The conversation with a name, or with the only id that starts so. With no name, the newest one here.
+    pub fn choose(&self, name: Option<&str>) -> Result<&Named> {
+        let Some(name) = name else {
+            let hint = "name one with --session; `bilifold sessions --all` lists them";
+            return self
+                .newest(Path::new("."))
+                .ok_or_else(|| output::failure("this project has no conversation yet", hint));
+        };
+        let starts = |named: &&Named| {
+            !name.is_empty() && named.name == named.listed.about.session && named.name.starts_with(name)
+        };
+        let mut similar = self.all.iter().filter(starts);
+        match (self.exactly(name), similar.next(), similar.next()) {
+            (Some(named), ..) | (None, Some(named), None) => Ok(named),
+            (None, None, _) => Err(no_such(name)),
+            _ => Err(output::failure(format_args!("several ids start with {name:?}"), "give more of the id")),
+        }
+    }
+
+    pub fn load(&self, named: &Named) -> Result<Conversation> {
+        Ok(self.store.load(named.listed.row)?.ok_or_else(|| no_such(&named.name))?.conversation)
+    }
+
+    pub fn recall<T>(&self, conversation: &Conversation, job: impl FnOnce(Recall) -> T) -> T {
+        job(Recall { conversation, archive: &self.store.archive(), live: None })
+    }
+
+    /// The original of `REF` or `SESSION/REF`. A bare ref is one of `session`, or of the newest conversation here.
+    pub fn restore(&self, address: &str, session: Option<&str>, full: bool) -> Result<(&Named, Id, Restored)> {
+        let (session, id) = address.rsplit_once('/').map_or((session, address), |(session, id)| (Some(session), id));
+        let id = id.parse().map_err(|error| output::misuse(error, "`bilifold search` gives refs"))?;
+        let named = self.choose(session)?;
+        let restored = self.recall(&self.load(named)?, |recall| recall.restore(id, full));
+        Ok((named, id, restored.with_context(|| named.name.clone())?))
+    }
+
+    /// The conversations under these session ids, and the sub-agents below them.
+    pub fn families<'a>(&'a self, sessions: impl IntoIterator<Item = &'a str>) -> Vec<&'a Named> {
+        let mut ids: HashSet<_> = sessions.into_iter().collect();
+        loop {
+            let belongs = |named: &&Named| {
+                let about = &named.listed.about;
+                ids.contains(&*about.session) || about.parent.as_deref().is_some_and(|parent| ids.contains(parent))
+            };
+            let (found, known): (Vec<_>, _) = (self.all.iter().filter(belongs).collect(), ids.len());
+            ids.extend(found.iter().map(|named| named.listed.about.session.as_str()));
+            if ids.len() == known {
+                return found;
+            }
+        }
+    }
+}
+
+pub fn no_such(name: &str) -> anyhow::Error {
+    output::failure(format_args!("no conversation has the id {name:?}"), "`bilifold sessions --all` lists them")
+}
+
+/// A time of the store's.
+pub fn time(milliseconds: i64) -> Timestamp {
+    Timestamp::from_millisecond(milliseconds).unwrap_or_default()
+}
+
+/// A conversation's steps from its very first, across the host's compactions, which repeat the newest rounds.
+/// With `inherited`, those of a conversation that it was started from come first.
+pub fn steps(conversation: &Conversation, inherited: bool) -> Vec<&Node> {
+    let own = conversation.pasts().rev().take_while(|past| inherited || past.brief.is_none()).count();
+    let paths: Vec<_> = conversation.paths().take(own + 1).collect();
+    let (mut steps, mut earlier) = (Vec::new(), HashSet::new());
+    for path in paths.into_iter().rev() {
+        steps.extend(path.iter().filter(|node| !earlier.contains(&node.id) && !earlier.contains(&node.exact)));
+        // Only a step with results is known by its content: the user can say "continue" twice.
+        earlier.extend(path.iter().flat_map(|node| [node.id, if node.refs > 1 { node.exact } else { node.id }]));
+    }
+    steps
+}
+
+fn real(directory: &Path) -> PathBuf {
+    directory.canonicalize().unwrap_or_else(|_| directory.into())
+}
+
+/// The root of the git repository that holds a directory, or else the directory itself.
+fn project_of(directory: &Path) -> PathBuf {
+    let directory = real(directory);
+    // A repository of dotfiles does not make one project of everything in a home.
+    let home = std::env::home_dir().map(|home| real(&home));
+    let mut above = directory.ancestors().take_while(|folder| folder.is_absolute() && Some(*folder) != home.as_deref());
+    above.find(|folder| folder.join(".git").exists()).unwrap_or(&directory).into()
+}

@@ -1,0 +1,89 @@
+//! Codex's `~/.codex/sessions/**/rollout-*.jsonl`: a flat log of Responses items, among events for the screen.
+
+use bilifold_core::json::Json;
+
+use super::lines::Lines;
+use super::{Body, Call, Message, Reply, Transcript, append, is_content, is_from_host, text_of};
+
+pub fn recognises(entry: Json) -> bool {
+    matches!(&*entry.get("type").text(), "session_meta" | "response_item") && entry.get("payload").is_object()
+}
+
+pub fn read(lines: &Lines, transcript: &mut Transcript) {
+    transcript.host = Some("codex");
+    // A damaged line may have started a turn, so undoing turns stops there rather than take one too many.
+    let mut floor = 0;
+    for line in lines.iter() {
+        if line.after_damage {
+            floor = transcript.messages.len();
+        }
+        let [kind, payload, time] = line.json.fields(["type", "payload", "timestamp"]);
+        match &*kind.text() {
+            _ if !kind.is_string() || !payload.exists() => transcript.warn_of_shape(line.number),
+            // A fork repeats its parent's header after its own.
+            "session_meta" if transcript.id.is_empty() => {
+                if payload.get("source").get("subagent").exists() {
+                    return;
+                }
+                transcript.name("codex", payload.get("id"), payload.get("cwd"));
+            }
+            "response_item" => item(payload, time, transcript).unwrap_or_else(|| transcript.warn_of_shape(line.number)),
+            "event_msg" if payload.get("type").text() == "thread_rolled_back" => {
+                roll_back(&mut transcript.messages, floor, payload.get("num_turns").number().unwrap_or(0));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn item(item: Json, time: Json, transcript: &mut Transcript) -> Option<()> {
+    let [kind, role, content, id, name] = item.fields(["type", "role", "content", "call_id", "name"]);
+    let mut reply = Reply::default();
+    match (&*kind.text(), &*role.text()) {
+        ("", _) | ("message", "") => return None,
+        ("message", _) if !is_content(content) => return None,
+        ("message", "user") => {
+            let text = text_of(content);
+            if !is_from_host(&text) {
+                transcript.push(time, Body::User(text));
+            }
+        }
+        ("message", "assistant") => reply.text = text_of(content),
+        ("reasoning", _) => reply.thinking = text_of(item.any(&["content", "summary"])),
+        ("function_call" | "custom_tool_call", _) => {
+            reply.calls.push(Call::new(id, name, item.any(&["arguments", "input"])))
+        }
+        ("local_shell_call", _) => reply.calls.push(Call::new(id, kind, item.get("action"))),
+        ("function_call_output" | "custom_tool_call_output", _) => {
+            let output = item.get("output");
+            let text = text_of(if output.is_object() { output.get("content") } else { output });
+            transcript.push(time, Body::Tool { id: id.text().into(), failed: reports_failure(&text), text });
+        }
+        _ => {}
+    }
+    // The items of one reply stand next to each other.
+    match transcript.messages.last_mut() {
+        Some(Message { body: Body::Assistant(open), .. }) => {
+            append(&mut open.text, &reply.text);
+            append(&mut open.thinking, &reply.thinking);
+            open.calls.extend(reply.calls);
+        }
+        _ => transcript.push(time, Body::Assistant(reply)),
+    }
+    Some(())
+}
+
+/// A result has no flag for failure, but a command's exit code stands in the lines above its output.
+fn reports_failure(text: &str) -> bool {
+    let header = text.lines().take(4).take_while(|line| *line != "Output:");
+    let mut codes =
+        header.filter_map(|line| line.strip_prefix("Process exited with code ").or(line.strip_prefix("Exit code: ")));
+    codes.any(|code| code != "0")
+}
+
+fn roll_back(messages: &mut Vec<Message>, floor: usize, turns: u64) {
+    for _ in 0..turns.min(messages.len() as u64) {
+        let start = messages[floor..].iter().rposition(|message| matches!(message.body, Body::User(_)));
+        messages.truncate(floor + start.unwrap_or(0));
+    }
+}

@@ -1,0 +1,255 @@
+//! Reads the transcripts that hosts save into one neutral form.
+//!
+//! A [`Transcript`] is the conversation as it now stands, from its first message: abandoned branches, side threads,
+//! system prompts and the host's own summaries are left out. Each reply is followed by the results of its calls.
+
+mod claude;
+mod codex;
+mod lines;
+mod opencode;
+mod pi;
+mod plain;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use bilifold_core::json::Json;
+use jiff::Timestamp;
+
+use lines::Lines;
+
+/// The most that a transcript may hold once it is unpacked.
+const SIZE_LIMIT: u64 = 1 << 30;
+const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
+
+/// One conversation.
+#[derive(Debug, Default, PartialEq)]
+pub struct Transcript {
+    /// The host's id for it. Without one, a digest of the messages.
+    pub id: String,
+    /// `claude`, `codex`, `pi` or `opencode`.
+    pub host: Option<&'static str>,
+    pub directory: Option<PathBuf>,
+    pub messages: Vec<Message>,
+    /// What could not be read, a sentence each.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    pub time: Option<Timestamp>,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Body {
+    User(String),
+    Assistant(Reply),
+    Tool { id: String, text: String, failed: bool },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reply {
+    pub text: String,
+    pub thinking: String,
+    pub calls: Vec<Call>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    /// A JSON object on one line. Free text stands under the key `input`.
+    pub input: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("larger than the limit of {} GB", SIZE_LIMIT >> 30)]
+    TooLarge,
+    #[error("not a transcript of Claude Code, Codex, pi or opencode")]
+    Unknown,
+    #[error("not a whole transcript: {0}")]
+    Damaged(String),
+    #[error("holds no messages, or only those of a side thread")]
+    Empty,
+}
+
+/// Reads a transcript, plain or packed with xz. The format is recognised from the content.
+pub fn read(path: &Path) -> Result<Transcript, Error> {
+    let file = File::open(path)?;
+    if file.metadata()?.len() > SIZE_LIMIT {
+        return Err(Error::TooLarge);
+    }
+    let mut file = BufReader::new(file);
+    let source: Box<dyn Read> = match file.fill_buf()?.starts_with(XZ_MAGIC) {
+        true => Box::new(lzma_rust2::XzReader::new(file, true)),
+        false => Box::new(file),
+    };
+    let mut bytes = Vec::new();
+    if source.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)? as u64 > SIZE_LIMIT {
+        return Err(Error::TooLarge);
+    }
+    parse(&bytes)
+}
+
+fn parse(bytes: &[u8]) -> Result<Transcript, Error> {
+    let (text, _, undecodable) = encoding_rs::UTF_8.decode(bytes);
+    let mut transcript = match Json::parse(text.as_bytes()).filter(|&document| opencode::recognises(document)) {
+        Some(document) => opencode::read(document),
+        None => parse_lines(&text)?,
+    };
+    if undecodable {
+        transcript.warnings.push("some bytes are not UTF-8, and were read as \u{fffd}".into());
+    }
+    match transcript.warnings.first() {
+        _ if !transcript.messages.is_empty() => {}
+        Some(warning) => return Err(Error::Damaged(warning.clone())),
+        None => return Err(Error::Empty),
+    }
+    if transcript.id.is_empty() {
+        transcript.id = plain::digest(&transcript.messages);
+    }
+    Ok(transcript)
+}
+
+fn parse_lines(text: &str) -> Result<Transcript, Error> {
+    type Format = (fn(Json) -> bool, fn(&Lines, &mut Transcript));
+    const FORMATS: [Format; 4] = [
+        (claude::recognises, claude::read),
+        (codex::recognises, codex::read),
+        (pi::recognises, pi::read),
+        (plain::recognises, plain::read),
+    ];
+    let mut transcript = Transcript::default();
+    let lines = Lines::split(text, &mut transcript);
+    let format = lines.iter().find_map(|line| FORMATS.iter().find(|(recognises, _)| recognises(line.json)));
+    match (format, serde_json::from_str::<serde::de::IgnoredAny>(text)) {
+        (Some((_, read)), _) => read(&lines, &mut transcript),
+        (None, Err(error)) if opencode::opens(text) => return Err(Error::Damaged(error.to_string())),
+        (None, _) => return Err(Error::Unknown),
+    }
+    Ok(transcript)
+}
+
+impl Transcript {
+    /// Adds a message, unless it says nothing.
+    fn push(&mut self, time: Json, body: Body) {
+        let blank = match &body {
+            Body::User(text) => text.trim().is_empty(),
+            Body::Assistant(reply) => *reply == Reply::default(),
+            Body::Tool { .. } => false,
+        };
+        if !blank {
+            self.messages.push(Message { time: timestamp(time), body });
+        }
+    }
+
+    fn name(&mut self, host: &'static str, id: Json, directory: Json) {
+        self.host = Some(host);
+        self.id = id.text().into();
+        self.directory = Some(directory.text()).filter(|path| !path.is_empty()).map(|path| PathBuf::from(&*path));
+    }
+
+    fn warn(&mut self, warning: String) {
+        const LIMIT: usize = 20;
+        match self.warnings.len() {
+            ..LIMIT => self.warnings.push(warning),
+            LIMIT => self.warnings.push("further warnings are left out".into()),
+            _ => {}
+        }
+    }
+
+    fn warn_of_shape(&mut self, line: usize) {
+        self.warn(format!("line {line} is not in the form of the others, and was left out"));
+    }
+}
+
+impl Reply {
+    /// Takes in the blocks of a reply, as Claude Code and pi write them.
+    fn add(&mut self, content: Json) {
+        append(&mut self.text, &content.text());
+        for block in content.items() {
+            match &*block.get("type").text() {
+                "thinking" => append(&mut self.thinking, &block.get("thinking").text()),
+                "tool_use" | "toolCall" => {
+                    self.calls.push(Call::new(block.get("id"), block.get("name"), block.any(&["input", "arguments"])));
+                }
+                _ => append(&mut self.text, &block.get("text").text()),
+            }
+        }
+    }
+}
+
+impl Call {
+    /// A call whose arguments are an object, or a string that holds one or free text.
+    pub fn new(id: Json, name: Json, arguments: Json) -> Self {
+        Self { id: id.text().into(), name: name.text().into(), input: Self::object(arguments) }
+    }
+
+    /// Arguments as [`Self::input`] holds them.
+    pub fn object(arguments: Json) -> String {
+        let text = arguments.text();
+        match Json::parse(text.as_bytes()).unwrap_or(arguments) {
+            object if object.is_object() => object.raw().split(['\n', '\r']).map(str::trim).collect(),
+            _ if arguments.exists() => format!("{{\"input\":{}}}", arguments.raw()),
+            _ => "{}".into(),
+        }
+    }
+}
+
+/// Whether a host wrote this text under the user's name: project rules, a skill, a notice or its own summary.
+pub fn is_from_host(text: &str) -> bool {
+    const OPENINGS: [&str; 14] = [
+        "# AGENTS.md instructions",
+        "<environment_context>",
+        "<local-command-",
+        "<skill>",
+        "<state_snapshot>",
+        "<subagent_notification>",
+        "<task-notification>",
+        "<turn_aborted>",
+        "<user_instructions>",
+        "Another language model started to solve this problem",
+        "Base directory for this skill",
+        "Continue if you have next steps, or stop and ask",
+        "The conversation history before this point was compacted",
+        "This session is being continued from",
+    ];
+    OPENINGS.iter().any(|opening| text.trim_start().starts_with(opening))
+}
+
+/// Adds text on a line of its own.
+pub fn append(text: &mut String, more: &str) {
+    if !text.is_empty() && !more.is_empty() {
+        text.push('\n');
+    }
+    text.push_str(more);
+}
+
+/// The text of a string or of a list of blocks. An attachment leaves a mark.
+fn text_of(content: Json) -> String {
+    let mut text = content.text().into_owned();
+    for block in content.items() {
+        match &*block.get("type").text() {
+            "image" | "input_image" => append(&mut text, "[image]"),
+            "document" | "input_file" => append(&mut text, "[document]"),
+            _ => append(&mut text, &block.any(&["text", "tool_name"]).text()),
+        }
+    }
+    text
+}
+
+fn is_content(value: Json) -> bool {
+    value.is_string() || value.is_array()
+}
+
+/// An ISO-8601 time, or milliseconds since 1970.
+fn timestamp(value: Json) -> Option<Timestamp> {
+    value.text().parse().ok().or_else(|| Timestamp::from_millisecond(value.number()?.try_into().ok()?).ok())
+}

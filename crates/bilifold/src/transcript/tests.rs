@@ -1,0 +1,232 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+
+/// The messages, a short line each.
+fn outline(transcript: &Transcript) -> Vec<String> {
+    let line = |message: &Message| match &message.body {
+        Body::User(text) => format!("user {text}"),
+        Body::Assistant(Reply { text, thinking, calls }) => {
+            let calls: String = calls.iter().map(|call| format!(" {}={}{}", call.id, call.name, call.input)).collect();
+            format!("assistant ({thinking}) {text}{calls}")
+        }
+        Body::Tool { id, text, failed } => format!("{} {id} {text}", if *failed { "failed" } else { "result" }),
+    };
+    transcript.messages.iter().map(line).collect()
+}
+
+fn jsonl(entries: &[Value]) -> String {
+    entries.iter().map(|entry| format!("{entry}\n")).collect()
+}
+
+fn claude() -> String {
+    let entry = |kind, id, parent: &str, message: Value| {
+        json!({"type": kind, "uuid": id, "parentUuid": Some(parent).filter(|p| !p.is_empty()), "message": message,
+               "sessionId": "s1", "cwd": "/shop", "timestamp": "2026-03-01T10:00:00.500Z"})
+    };
+    let user = |id, parent, content: Value| entry("user", id, parent, json!({"content": content}));
+    let model =
+        |id, parent, reply, block: Value| entry("assistant", id, parent, json!({"id": reply, "content": [block]}));
+    let flagged = |flag: &str, mut entry: Value| {
+        entry[flag] = true.into();
+        entry
+    };
+    jsonl(&[
+        json!({"type": "permission-mode"}),
+        user("a", "", "fix the till".into()),
+        model("b", "a", "r1", json!({"type": "thinking", "thinking": "hm"})),
+        model("c", "b", "r1", json!({"type": "tool_use", "id": "t1", "name": "Read", "input": {"path": "x"}})),
+        model("d", "c", "r1", json!({"type": "tool_use", "id": "t2", "name": "Bash", "input": {}})),
+        user("e", "d", json!([{"type": "tool_result", "tool_use_id": "t2", "content": "no", "is_error": true}])),
+        user(
+            "f",
+            "c",
+            json!([{"type": "tool_result", "tool_use_id": "t1", "content": [{"type": "text", "text": "é"}]}]),
+        ),
+        user("g", "f", "abandoned".into()),
+        json!({"type": "system", "uuid": "h", "parentUuid": null, "logicalParentUuid": "f"}),
+        flagged("isCompactSummary", user("i", "h", "summary".into())),
+        json!({"type": "attachment", "uuid": "j", "parentUuid": "i", "attachment": {"type": "queued_command", "prompt": "and tax"}}),
+        model("k", "j", "r2", json!({"type": "text", "text": "done"})),
+        flagged("isSidechain", user("l", "", "side".into())),
+    ])
+}
+
+fn codex() -> String {
+    let item =
+        |payload: Value| json!({"type": "response_item", "timestamp": "2026-03-01T10:00:00.500Z", "payload": payload});
+    let says =
+        |role, text| item(json!({"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]}));
+    jsonl(&[
+        json!({"type": "session_meta", "payload": {"id": "s1", "cwd": "/shop"}}),
+        says("developer", "rules"),
+        says("user", "<environment_context>x</environment_context>"),
+        says("user", "fix the till"),
+        item(json!({"type": "reasoning", "summary": [{"type": "summary_text", "text": "hm"}], "content": null})),
+        item(json!({"type": "function_call", "call_id": "t1", "name": "Read", "arguments": "{\"path\":\"x\"}"})),
+        item(json!({"type": "function_call", "call_id": "t2", "name": "Bash", "arguments": "{}"})),
+        item(json!({"type": "function_call_output", "call_id": "t1", "output": "é"})),
+        item(json!({"type": "function_call_output", "call_id": "t2", "output": "Exit code: 1"})),
+        says("user", "abandoned"),
+        says("assistant", "abandoned"),
+        json!({"type": "event_msg", "payload": {"type": "thread_rolled_back", "num_turns": 1}}),
+        json!({"type": "compacted", "payload": {"message": "summary"}}),
+        says("user", "and tax"),
+        says("assistant", "done"),
+    ])
+}
+
+fn pi() -> String {
+    let entry = |id, parent: Option<&str>, message: Value| json!({"type": "message", "id": id, "parentId": parent, "timestamp": "2026-03-01T10:00:00.500Z", "message": message});
+    let calls = json!([
+        {"type": "thinking", "thinking": "hm"},
+        {"type": "toolCall", "id": "t1", "name": "Read", "arguments": {"path": "x"}},
+        {"type": "toolCall", "id": "t2", "name": "Bash", "arguments": {}},
+    ]);
+    jsonl(&[
+        json!({"type": "session", "id": "s1", "cwd": "/shop"}),
+        entry("a", None, json!({"role": "user", "content": "fix the till"})),
+        entry("b", Some("a"), json!({"role": "assistant", "content": calls})),
+        entry(
+            "c",
+            Some("b"),
+            json!({"role": "toolResult", "toolCallId": "t1", "content": [{"type": "text", "text": "é"}]}),
+        ),
+        entry("d", Some("c"), json!({"role": "toolResult", "toolCallId": "t2", "content": "no", "isError": true})),
+        entry("e", Some("d"), json!({"role": "user", "content": "abandoned"})),
+        json!({"type": "compaction", "id": "f", "parentId": "d", "summary": "summary"}),
+        entry("g", Some("f"), json!({"role": "user", "content": "and tax"})),
+        entry("h", Some("g"), json!({"role": "assistant", "content": "broke o", "stopReason": "error"})),
+        entry("i", Some("h"), json!({"role": "assistant", "content": [{"type": "text", "text": "done"}]})),
+    ])
+}
+
+fn opencode() -> String {
+    let message = |id, role, parts: Value| json!({"info": {"id": id, "role": role, "time": {"created": 1_772_359_200_500u64}}, "parts": parts});
+    let text = |text| json!({"type": "text", "text": text});
+    let messages = [
+        message("a", "user", json!([text("fix the till"), {"type": "text", "text": "host", "synthetic": true}])),
+        message(
+            "b",
+            "assistant",
+            json!([
+                {"type": "step-start"},
+                {"type": "reasoning", "text": "hm"},
+                {"type": "tool", "tool": "Read", "callID": "t1", "state": {"status": "completed", "input": {"path": "x"}, "output": "é"}},
+                {"type": "tool", "tool": "Bash", "callID": "t2", "state": {"status": "error", "input": {}, "error": "no"}},
+            ]),
+        ),
+        json!({"info": {"role": "assistant", "summary": true}, "parts": [text("summary")]}),
+        message("c", "user", json!([text("and tax")])),
+        message("d", "assistant", json!([text("done")])),
+        message("e", "user", json!([text("abandoned")])),
+    ];
+    json!({"info": {"id": "s1", "directory": "/shop", "revert": {"messageID": "e"}}, "messages": messages}).to_string()
+}
+
+const PLAIN: &str = r#"{"role":"user","text":"fix the till"}
+{"role":"assistant","thinking":"hm","calls":[{"id":"t1","name":"Read","input":{"path":"x"}},{"id":"t2","name":"Bash"}]}
+{"role":"tool","id":"t1","text":"é"}
+{"role":"tool","id":"t2","text":"no","error":true}
+{"role":"user","text":"and tax"}
+{"role":"assistant","text":"done"}
+"#;
+
+const OUTLINE: [&str; 6] = [
+    "user fix the till",
+    r#"assistant (hm)  t1=Read{"path":"x"} t2=Bash{}"#,
+    "result t1 é",
+    "failed t2 no",
+    "user and tax",
+    "assistant () done",
+];
+
+#[test]
+fn each_host_gives_the_live_conversation_and_nothing_else() {
+    for (host, text) in [("claude", claude()), ("codex", codex()), ("pi", pi()), ("opencode", opencode())] {
+        let transcript = parse(text.as_bytes()).unwrap();
+        assert_eq!(outline(&transcript).join("|").replace("Exit code: 1", "no"), OUTLINE.join("|"), "{host}");
+        assert_eq!((&*transcript.id, transcript.host, transcript.directory), ("s1", Some(host), Some("/shop".into())));
+        assert_eq!(transcript.messages[0].time, "2026-03-01T10:00:00.5Z".parse().ok(), "{host}");
+        assert_eq!(transcript.warnings, [""; 0], "{host}");
+    }
+    assert_eq!(outline(&parse(PLAIN.as_bytes()).unwrap()), OUTLINE);
+}
+
+#[test]
+fn the_way_a_file_was_saved_makes_no_difference() {
+    for text in [claude(), codex(), pi(), opencode(), PLAIN.into()] {
+        let windows = format!("\u{feff}\r\n{}", text.replace('\n', "\r\n\r\n"));
+        let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for saved in [windows.as_bytes(), &utf16, text.trim_end().as_bytes()] {
+            assert_eq!(parse(saved).unwrap(), parse(text.as_bytes()).unwrap());
+        }
+    }
+}
+
+#[test]
+fn a_packed_file_is_read_like_a_plain_one() {
+    let mut packer = lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::with_preset(0)).unwrap();
+    io::Write::write_all(&mut packer, PLAIN.as_bytes()).unwrap();
+    let packed = packer.finish().unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, &packed).unwrap();
+    assert_eq!(outline(&read(file.path()).unwrap()), OUTLINE);
+    std::fs::write(&file, &packed[..packed.len() / 2]).unwrap();
+    assert!(read(file.path()).is_err());
+}
+
+#[test]
+fn a_cut_off_last_line_loses_only_that_line() {
+    for text in [codex(), pi(), PLAIN.into()] {
+        let transcript = parse(&text.as_bytes()[..text.len() - 9]).unwrap();
+        assert_eq!(transcript.messages, parse(text.as_bytes()).unwrap().messages[..5]);
+        assert_eq!(transcript.warnings, [format!("line {} is cut off, and was left out", text.lines().count())]);
+    }
+}
+
+#[test]
+fn a_damaged_line_is_named_and_keeps_what_came_before_it() {
+    let transcript = parse(pi().replace(r#""id":"c""#, r#""id":"c"#).as_bytes()).unwrap();
+    assert_eq!(outline(&transcript), [&OUTLINE[..2], &OUTLINE[3..]].concat());
+    assert_eq!(transcript.warnings[0], "line 4 is damaged, and was left out");
+    let transcript = parse(PLAIN.replace(r#""text":"and tax""#, r#""txt":"and tax""#).as_bytes()).unwrap();
+    assert!(transcript.warnings[0].starts_with("line 5 "));
+}
+
+#[test]
+fn a_string_cut_inside_an_emoji_is_ordinary_text() {
+    let transcript = parse(br#"{"role":"user","text":"hi \ud83d"}"#).unwrap();
+    assert!(outline(&transcript)[0].starts_with("user hi \u{fffd}") && transcript.warnings.is_empty());
+}
+
+#[test]
+fn other_files_are_refused_with_a_reason() {
+    for text in ["", "hello", "[1]", r#"{"a":1}"#, r#"{"role":"assistant","content":"x"}"#, &"[".repeat(100_000)] {
+        assert!(matches!(parse(text.as_bytes()), Err(Error::Unknown)), "{text}");
+    }
+    assert!(parse(&opencode().as_bytes()[..90]).unwrap_err().to_string().contains("line 1 column 90"));
+    let sub_agent = codex().replace(r#""cwd""#, r#""source":{"subagent":"review"},"cwd""#);
+    assert!(matches!(parse(sub_agent.as_bytes()), Err(Error::Empty)));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn a_line_that_lost_its_end_never_goes_unnoticed(format in 0..4usize, line: prop::sample::Index, cut: prop::sample::Index) {
+        let text = &[claude(), codex(), pi(), PLAIN.into()][format];
+        let mut lines: Vec<_> = text.lines().map(str::as_bytes).collect();
+        let line = line.index(lines.len());
+        lines[line] = &lines[line][..1 + cut.index(lines[line].len() - 1)];
+        let transcript = parse(&lines.join(&b'\n')).unwrap();
+        let named = format!("line {} ", line + 1);
+        prop_assert!(transcript.warnings[0].starts_with(&named));
+        prop_assert!(transcript.messages.len() >= 4);
+    }
+}
