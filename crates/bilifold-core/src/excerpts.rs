@@ -27,31 +27,31 @@ pub(crate) struct Excerpt {
     /// The file; several if one command printed them all.
     pub paths: Vec<String>,
     pub lines: Vec<Line>,
-}
-
-/// A read or a change of a file.
-#[derive(Debug)]
-pub(crate) struct Touch {
-    pub path: String,
-    pub depth: usize,
-    pub changed: bool,
+    /// A formatter has run over the file since, so spacing may differ.
+    pub formatted: bool,
 }
 
 /// All that is known of the files.
 #[derive(Debug, Default)]
 pub(crate) struct Files {
     pub excerpts: Vec<Excerpt>,
-    pub touches: Vec<Touch>,
+    /// For each edit of known lines, how many steps earlier those lines were last shown.
+    pub recalls: Vec<usize>,
 }
 
 /// Whether two paths can name one file: agents mix absolute and relative ones.
-pub(crate) fn same_file(one: &str, other: &str) -> bool {
+fn same_file(one: &str, other: &str) -> bool {
     let (one, other) = (one.trim_start_matches("./"), other.trim_start_matches("./"));
     let (long, short) = if one.len() < other.len() { (other, one) } else { (one, other) };
     long.strip_suffix(short).is_some_and(|rest| rest.is_empty() || (rest.ends_with('/') && long.starts_with('/')))
 }
 
 impl Excerpt {
+    fn is_in(&self, files: &shell::Files) -> bool {
+        let named = |path: &String| files.paths.iter().any(|name| same_file(name, path) || is_under(path, name));
+        files.all || self.paths.iter().any(named)
+    }
+
     fn is_of(&self, path: &str) -> bool {
         self.paths.iter().any(|own| same_file(own, path))
     }
@@ -62,40 +62,35 @@ impl Files {
     pub fn note(&mut self, call: &Use, depth: usize) {
         // A command that fails may still have changed files.
         if let Some(reach) = call.command().map(|command| shell::reach(&command)) {
-            let named = |path: &String| reach.paths.iter().any(|name| same_file(name, path) || is_under(path, name));
-            self.excerpts.retain(|excerpt| !reach.everything && !excerpt.paths.iter().any(named));
+            self.excerpts.retain(|excerpt| !excerpt.is_in(&reach.changed));
+            self.excerpts.iter_mut().for_each(|excerpt| excerpt.formatted |= excerpt.is_in(&reach.formatted));
         }
         let actions = call.actions();
         if actions.is_empty() || call.failed() {
             return;
         }
         for action in actions {
-            let (paths, changed) = match action {
+            match action {
                 Action::Read(paths) => {
                     let output = call.output();
                     self.add(&paths, lines(&file_lines(&output), (depth, call.result_ref()), false));
-                    (paths, false)
                 }
                 Action::Write(path, content) => {
                     self.excerpts.retain(|excerpt| !excerpt.is_of(&path));
                     let content: Vec<_> = content.iter().flat_map(|content| content.lines()).collect();
-                    let paths = vec![path];
-                    self.add(&paths, lines(&content, (depth, call.call_ref), true));
-                    (paths, true)
+                    self.add(&[path], lines(&content, (depth, call.call_ref), true));
                 }
                 Action::Edit { path, old, new, everywhere } => {
                     self.edit(&path, [&old, &new], everywhere, (depth, call.call_ref));
-                    (vec![path], true)
                 }
-            };
-            self.touches.extend(paths.into_iter().map(|path| Touch { path, depth, changed }));
+            }
         }
     }
 
     fn add(&mut self, paths: &[String], lines: Vec<Line>) {
         self.supersede(paths, lines.iter().map(|line| &*line.text));
         if !lines.is_empty() {
-            self.excerpts.push(Excerpt { paths: paths.to_vec(), lines });
+            self.excerpts.push(Excerpt { paths: paths.to_vec(), lines, formatted: false });
         }
     }
 
@@ -105,7 +100,11 @@ impl Files {
         let mut tails = Vec::new();
         for excerpt in self.excerpts.iter_mut().filter(|excerpt| paths.iter().any(|path| excerpt.is_of(path))) {
             while let Some(stretch) = last_stretch(&excerpt.lines, &lines) {
-                tails.push(Excerpt { paths: excerpt.paths.clone(), lines: excerpt.lines.split_off(stretch.end) });
+                tails.push(Excerpt {
+                    paths: excerpt.paths.clone(),
+                    lines: excerpt.lines.split_off(stretch.end),
+                    ..*excerpt
+                });
                 excerpt.lines.truncate(stretch.start);
             }
         }
@@ -120,6 +119,8 @@ impl Files {
             let mut from = 0;
             while let Some(start) = find(&excerpt.lines[from..], &wanted).map(|start| from + start) {
                 let range = start..start + wanted.len();
+                let shown = excerpt.lines[range.clone()].iter().map(|line| line.seen.0).min().unwrap_or(seen.0);
+                self.recalls.extend((!found).then_some(seen.0 - shown));
                 let before: String = excerpt.lines[range.clone()].iter().flat_map(|line| [&line.text, "\n"]).collect();
                 let after = before.replacen(old, new, if everywhere { usize::MAX } else { 1 });
                 let after = lines(&after.lines().collect::<Vec<_>>(), seen, true);

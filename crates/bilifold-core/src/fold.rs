@@ -12,6 +12,7 @@ use crate::ids::{BlockId, Id};
 use crate::input::Input;
 use crate::path::{self, Anchor};
 use crate::record::Record;
+use crate::working_set::Allowance;
 use crate::{activity, standing, todo, tokens, working_set};
 
 /// The depths of the first and last step of a range.
@@ -127,7 +128,7 @@ pub fn snap(input: Input, conversation: &Conversation, ids: [Id; 2], end: usize)
 
 /// Makes a draft into a block and adds it. Gives the tokens saved, as an estimate.
 pub fn land(input: Input, conversation: &mut Conversation, draft: &Draft) -> Result<u64, Refusal> {
-    let budget = input.budget(input.settings.core_overrides.working_set_tokens, 12);
+    let budget = input.budget(input.settings.core_overrides.working_set_tokens, 8);
     land_with(input, conversation, draft, budget)
 }
 
@@ -160,7 +161,10 @@ pub(crate) fn land_with(
         let earlier = active.last().map_or(0, |last| tokens::of_text(&last.working_set));
         // The working set must not take back what the fold saves.
         let budget = working_set_tokens.min(earlier + before.saturating_sub(after) / 2);
-        block.working_set = working_set::build(input.history, &conversation.path, *depths.end(), budget);
+        let allowance =
+            Allowance { tokens: budget, tokens_per_edit: input.settings.core_overrides.working_set_tokens_per_edit };
+        block.working_set =
+            working_set::build(input.history, &conversation.path, *depths.end(), &draft.summary, allowance);
     }
     let hidden = |at: Anchor| depths.contains(&at.depth) && !block.kept.contains(&at.depth);
     let pins = conversation.state.pins.clone();

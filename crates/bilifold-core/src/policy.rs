@@ -20,7 +20,7 @@ use crate::tokens::{self, Usage};
 use crate::view::View;
 
 /// A fold costs the thinking behind it, so there are at least this many calls between two.
-const CALLS_BETWEEN_FOLDS: u64 = 12;
+const CALLS_BETWEEN_FOLDS: u64 = 10;
 /// From this share of the threshold on, a summary is asked for whatever it costs, so that it is ready in time.
 const EARLY: f64 = 0.75;
 /// The tokens of the nudge itself.

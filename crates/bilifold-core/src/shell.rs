@@ -52,49 +52,65 @@ pub fn files_shown(line: &str) -> Vec<String> {
     files
 }
 
-/// What a command may have changed.
+/// Some files, or all.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Reach {
-    /// It moves the whole work tree, as a checkout does.
-    pub everything: bool,
-    /// Files and folders that it names.
+pub struct Files {
+    /// The whole work tree.
+    pub all: bool,
+    /// Files and folders.
     pub paths: Vec<String>,
 }
 
-/// What a command may have changed.
+/// What a command may have done to files.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Reach {
+    /// Files whose content may be anything now.
+    pub changed: Files,
+    /// Files that a formatter went over, which leaves what they say as it was.
+    pub formatted: Files,
+}
+
+const TREE_MOVES: [&str; 11] =
+    ["checkout", "switch", "stash", "merge", "rebase", "pull", "restore", "apply", "cherry-pick", "revert", "--hard"];
+const FORMATTERS: [&str; 8] = ["fmt", "format", "gofmt", "goimports", "rustfmt", "prettier", "black", "clang-format"];
+const WRITERS: [&str; 6] = ["mv", "cp", "rm", "tee", "truncate", "dd"];
+const INTERPRETERS: [&str; 5] = ["python", "python3", "node", "perl", "ruby"];
+
+/// What a command may have done to files. A build or a test is taken to leave the sources alone.
 pub fn reach(line: &str) -> Reach {
-    const MOVES: [&str; 10] =
-        ["checkout", "switch", "stash", "merge", "rebase", "pull", "restore", "apply", "cherry-pick", "revert"];
-    const HARMLESS: [&str; 5] = ["-b", "-c", "list", "show", "--staged"];
-    const WRITERS: [&str; 7] = ["mv", "cp", "rm", "tee", "patch", "truncate", "rustfmt"];
-    const SCRIPTS: [&str; 5] = ["python", "python3", "node", "perl", "ruby"];
     let mut reach = Reach::default();
     for (words, _) in commands(line) {
+        let program = words[0].rsplit('/').next().unwrap_or_default();
         let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&&**word));
-        let mut named: Vec<_> = words[1..].iter().filter(|word| is_file(word)).cloned().collect();
-        if words[0] == "git" && (has(&MOVES) || has(&["--hard"])) && !has(&HARMLESS) {
-            reach.everything |= !has(&["--", "restore", "--ours", "--theirs"]) || named.is_empty();
-        } else if SCRIPTS.contains(&&*words[0]) && ["write", "-i", "-pi", "-0pi"].iter().any(|word| line.contains(word))
+        let flag = |start: &str| words.iter().any(|word| word.starts_with(start));
+        let named: Vec<_> = words[1..].iter().filter(|word| is_file(word)).cloned().collect();
+        let those_or_all = |files: &mut Files| {
+            files.all |= named.is_empty() || named.iter().any(|name| name.ends_with("..."));
+            files.paths.extend(named.iter().cloned());
+        };
+        if program == "git" && has(&TREE_MOVES) && !has(&["-b", "-c", "list", "show", "--staged"]) {
+            reach.changed.all |= !has(&["--", "restore", "--ours", "--theirs"]);
+            those_or_all(&mut reach.changed);
+        } else if program == "patch" {
+            reach.changed.all = true;
+        } else if has(&["--fix"]) || (has(&["sed"]) && (flag("-i") || flag("--in-place"))) {
+            those_or_all(&mut reach.changed);
+        } else if has(&["--write"]) || words.iter().take(3).any(|word| FORMATTERS.contains(&&**word)) {
+            those_or_all(&mut reach.formatted);
+        } else if WRITERS.contains(&program) || (program == "git" && has(&["mv", "rm"])) {
+            reach.changed.paths.extend(named);
+        } else if INTERPRETERS.contains(&program)
+            && (line.contains("write") || flag("-i") || flag("-pi") || flag("-0pi"))
         {
-            named = line
-                .split(|c: char| c.is_whitespace() || "'\"()=".contains(c))
-                .filter(|word| is_file(word))
-                .map(Into::into)
-                .collect();
-        } else if !(WRITERS.contains(&&*words[0]) || has(&["mv", "rm", "--write", "--fix"]) || writes_in_place(&words))
-        {
-            let targets = words.windows(2).filter(|pair| matches!(&*pair[0], ">" | ">>")).map(|pair| &*pair[1]);
-            let joined =
-                words.iter().filter_map(|word| word.strip_prefix('>')).map(|word| word.trim_start_matches('>'));
-            named = targets.chain(joined).filter(|word| is_file(word)).map(Into::into).collect();
+            let quoted = line.split(|c: char| c.is_whitespace() || "'\"()=".contains(c));
+            reach.changed.paths.extend(quoted.filter(|word| is_file(word)).map(Into::into));
         }
-        reach.paths.extend(named);
+        reach.changed.paths.extend(redirections(&words).filter(|word| is_file(word)).map(Into::into));
     }
     reach
 }
 
-fn writes_in_place(words: &[String]) -> bool {
-    let flag = |wanted: &str| words.iter().any(|word| word.starts_with(wanted));
-    (words.iter().any(|word| word == "sed") && (flag("-i") || flag("--in-place")))
-        || (words[0].contains("fmt") && flag("-w"))
+fn redirections(words: &[String]) -> impl Iterator<Item = &str> {
+    let apart = words.windows(2).filter(|pair| pair[0].ends_with('>')).map(|pair| &*pair[1]);
+    apart.chain(words.iter().filter_map(|word| word.strip_prefix('>')).map(|word| word.trim_start_matches('>')))
 }

@@ -12,6 +12,8 @@ pub struct Tuning {
     pub patience: f64,
     /// The most that the working set may hold.
     pub working_set_tokens: u64,
+    /// How much it may hold for each edit that it is expected to save a re-read for.
+    pub working_set_tokens_per_edit: u64,
     /// The most of the user's words that blocks may hold.
     pub user_words_tokens: u64,
     /// This many blocks of one tier merge into one of the next.
@@ -31,9 +33,10 @@ impl Default for Tuning {
         Self {
             min_fold_tokens: 12_000,
             patience: 1.0,
-            working_set_tokens: 8000,
+            working_set_tokens: 24_000,
+            working_set_tokens_per_edit: 22_000,
             user_words_tokens: 16_000,
-            merge_blocks: 4,
+            merge_blocks: 3,
             page_tokens: 8000,
             cache_read_price: None,
             cache_write_price: None,
