@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::block::Block;
+use crate::block::{self, Block};
 use crate::conversation::{Conversation, Trim};
 use crate::digest::{Digest, Hasher};
 use crate::input::Input;
@@ -80,11 +80,18 @@ impl<'a> View<'a> {
             view.push(view.ours(Class::Block, brief));
         }
         let active = conversation.active();
-        let (mut next, mut last_block) = (0, None);
+        // The places after which a later fold may change the view, each with its tier and its text.
+        let (mut next, mut edges) = (0, Vec::new());
         for block in &active {
             (next..block.first).for_each(|depth| view.step(conversation, depth));
-            view.block(conversation, block);
-            (next, last_block) = (block.last.depth + 1, Some((view.pieces.len() - 1, block)));
+            if edges.is_empty() {
+                view.displace();
+                view.push(view.ours(Class::Block, block::PREFACE));
+                edges.push((view.pieces.len() - 1, u8::MAX, block::PREFACE.to_owned()));
+            }
+            let text = view.block(conversation, block);
+            edges.push((view.pieces.len() - 1, block.tier, text));
+            next = block.last.depth + 1;
         }
         if let Some(notes) = active.last().and_then(|block| block.notes()) {
             view.push(view.ours(Class::Notes, &notes));
@@ -92,9 +99,10 @@ impl<'a> View<'a> {
         (next..history.steps().len()).for_each(|depth| view.step(conversation, depth));
         view.release();
         view.rounds(rounds, None, false);
-        if let Some((index, block)) = last_block {
-            view.mark(index, &block.text());
-        }
+        // The next block follows the last one, and the next merge starts where the lowest tier does.
+        let before_merge = edges.last().and_then(|(_, lowest, _)| edges.iter().rfind(|(_, tier, _)| tier > lowest));
+        let marks = edges.last().into_iter().chain(before_merge);
+        view.mark(&marks.map(|(index, _, text)| (*index, &**text)).collect::<Vec<_>>());
         view
     }
 
@@ -196,7 +204,7 @@ impl<'a> View<'a> {
     }
 
     /// The steps that a block keeps come first, so that its summary always parts them from what follows.
-    fn block(&mut self, conversation: &Conversation, block: &Block) {
+    fn block(&mut self, conversation: &Conversation, block: &Block) -> String {
         let kept = conversation.kept(block);
         for &depth in &kept {
             self.displace();
@@ -210,7 +218,9 @@ impl<'a> View<'a> {
                 self.waiting.push(piece);
             }
         }
-        self.push(self.ours(Class::Block, &block.text()));
+        let text = block.text();
+        self.push(self.ours(Class::Block, &text));
+        text
     }
 
     fn step(&mut self, conversation: &Conversation, depth: usize) {
@@ -328,19 +338,24 @@ impl<'a> View<'a> {
         piece.splices.splice(0..0, splices);
     }
 
-    /// Keeps a cache breakpoint alive after the blocks, so that the next fold rewrites only what follows them.
-    fn mark(&mut self, index: usize, text: &str) {
-        let marked: Vec<_> =
-            (0..self.pieces.len()).flat_map(|at| self.pieces[at].marks.iter().map(move |&mark| (at, mark))).collect();
-        // Copying a neighbour's value keeps long-lived breakpoints ahead of short-lived ones.
-        let neighbour = marked.iter().find(|(at, _)| *at > index).or(marked.last());
-        let value = neighbour.map(|(at, mark)| Json::valid(&self.pieces[*at].bytes).at(mark.value).raw().to_owned());
-        let Some(value) = value.or(self.input.head.marks.last().cloned()) else { return };
-        if marked.len() + self.input.head.marks.len() >= MOST_MARKS {
-            let [(oldest, mark), _, ..] = marked[..] else { return };
-            self.pieces[oldest].splices.push(Splice::remove(mark.member));
+    /// Keeps cache breakpoints alive on these messages of ours, the most useful first, as far as there is room.
+    fn mark(&mut self, ours: &[(usize, &str)]) {
+        let pieces = self.pieces.iter().enumerate();
+        let hosts: Vec<_> = pieces.flat_map(|(at, piece)| piece.marks.iter().map(move |&mark| (at, mark))).collect();
+        let mut room = MOST_MARKS.saturating_sub(hosts.len() + self.input.head.marks.len());
+        // Of two marks on the newest messages, the older is worth less than one after the blocks.
+        if let ([(oldest, mark), _, ..], 0, false) = (&hosts[..], room, ours.is_empty()) {
+            self.pieces[*oldest].splices.push(Splice::remove(mark.member));
+            room = 1;
         }
-        self.pieces[index].bytes = self.shapes().user_message(text, Some(&value)).into_bytes().into();
+        for &(index, text) in ours.iter().take(room) {
+            // Copying a neighbour's value keeps long-lived breakpoints ahead of short-lived ones.
+            let neighbour = hosts.iter().find(|(at, _)| *at > index).or(hosts.last());
+            let value = neighbour.map(|(at, mark)| Json::valid(&self.pieces[*at].bytes).at(mark.value).raw());
+            if let Some(value) = value.or(self.input.head.marks.last().map(String::as_str)) {
+                self.pieces[index].bytes = self.shapes().user_message(text, Some(value)).into_bytes().into();
+            }
+        }
     }
 }
 
