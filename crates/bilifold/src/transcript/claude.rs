@@ -43,7 +43,11 @@ fn nodes<'a>(lines: &Lines<'a>, transcript: &mut Transcript) -> Vec<Line<'a>> {
     let (mut nodes, mut ids) = (Vec::new(), HashSet::new());
     for &line in lines.iter() {
         let [kind, id, side, message] = line.json.fields(["type", "uuid", "isSidechain", "message"]);
-        if !kind.is_string() || is_message(line.json) && !(id.is_string() && is_content(message.get("content"))) {
+        let is_sound = match is_message(line.json) {
+            true => id.is_string() && is_content(message.get("content")),
+            false => kind.is_string() && !message.get("role").exists(),
+        };
+        if !is_sound {
             transcript.warn_of_shape(line.number);
         } else if id.is_string() && !side.is_true() && ids.insert(id.text()) {
             nodes.push(line);

@@ -40,7 +40,7 @@ fn item(item: Json, time: Json, transcript: &mut Transcript) -> Option<()> {
     let [kind, role, content, id, name] = item.fields(["type", "role", "content", "call_id", "name"]);
     let mut reply = Reply::default();
     match (&*kind.text(), &*role.text()) {
-        ("", _) | ("message", "") => return None,
+        ("", _) => return None,
         ("message", _) if !is_content(content) => return None,
         ("message", "user") => {
             let text = text_of(content);
@@ -59,6 +59,8 @@ fn item(item: Json, time: Json, transcript: &mut Transcript) -> Option<()> {
             let text = text_of(if output.is_object() { output.get("content") } else { output });
             transcript.push(time, Body::Tool { id: id.text().into(), failed: reports_failure(&text), text });
         }
+        ("message", "developer" | "system") => {}
+        _ if kind.text() == "message" || role.exists() => return None,
         _ => {}
     }
     // The items of one reply stand next to each other.

@@ -245,8 +245,13 @@ fn text_of(content: Json) -> String {
     text
 }
 
+/// Whether a value is a string, or a list of blocks that each have a type and, if they are text, their text.
 fn is_content(value: Json) -> bool {
-    value.is_string() || value.is_array()
+    let is_block = |block: Json| {
+        let [kind, text] = block.fields(["type", "text"]);
+        kind.is_string() && (text.is_string() || !kind.text().ends_with("text"))
+    };
+    value.is_string() || value.is_array() && value.items().all(is_block)
 }
 
 /// An ISO-8601 time, or milliseconds since 1970.

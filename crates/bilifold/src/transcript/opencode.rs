@@ -2,7 +2,7 @@
 
 use bilifold_core::json::Json;
 
-use super::{Body, Call, Reply, Transcript, append};
+use super::{Body, Call, Reply, Transcript, append, is_content};
 
 pub fn recognises(document: Json) -> bool {
     let [info, messages] = document.fields(["info", "messages"]);
@@ -28,9 +28,11 @@ pub fn read(document: Json) -> Transcript {
         let [id, role, summary, time] = info.fields(["id", "role", "summary", "time"]);
         match &*role.text() {
             _ if undone.exists() && id.text() == undone.text() => break,
-            "user" if parts.is_array() => transcript.push(time.get("created"), Body::User(typed(parts))),
+            "user" if parts.is_array() && is_content(parts) => {
+                transcript.push(time.get("created"), Body::User(typed(parts)))
+            }
             "assistant" if summary.is_true() => {}
-            "assistant" if parts.is_array() => {
+            "assistant" if parts.is_array() && is_content(parts) => {
                 let parts: Vec<_> = parts.items().collect();
                 for step in parts.split(|part| part.get("type").text() == "step-start") {
                     add_step(step, time.get("created"), &mut transcript);

@@ -31,7 +31,9 @@ pub fn read(lines: &Lines, transcript: &mut Transcript) {
     if is_tree && let Some(leaf) = nodes.len().checked_sub(1) {
         nodes = branch(&nodes, leaf, "id", &["parentId"], transcript).into_iter().map(|index| nodes[index]).collect();
     }
-    for node in nodes.into_iter().filter(|node| node.json.get("type").text() == "message") {
+    for node in
+        nodes.into_iter().filter(|node| node.json.get("type").text() == "message" || node.json.get("message").exists())
+    {
         add(node, transcript);
     }
 }
@@ -43,7 +45,6 @@ fn add(node: Line, transcript: &mut Transcript) {
         "bashExecution" if !message.get("excludeFromContext").is_true() => {
             Body::User(format!("!{}\n{}", message.get("command").text(), message.get("output").text()))
         }
-        "" => return transcript.warn_of_shape(node.number),
         "user" | "assistant" | "toolResult" if !is_content(content) => return transcript.warn_of_shape(node.number),
         "user" => Body::User(text_of(content)),
         // pi asks again after a reply that broke off, and does not send that one.
@@ -56,7 +57,8 @@ fn add(node: Line, transcript: &mut Transcript) {
             let [id, failed] = message.fields(["toolCallId", "isError"]);
             Body::Tool { id: id.text().into(), text: text_of(content), failed: failed.is_true() }
         }
-        _ => return,
+        "assistant" | "bashExecution" | "branchSummary" | "compactionSummary" | "custom" | "hookMessage" => return,
+        _ => return transcript.warn_of_shape(node.number),
     };
     transcript.push(time, body);
 }

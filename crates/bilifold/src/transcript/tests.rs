@@ -196,6 +196,17 @@ fn a_damaged_line_is_named_and_keeps_what_came_before_it() {
 }
 
 #[test]
+fn a_message_in_an_unknown_form_is_named() {
+    let spoil = |text: String| text.replace(r#""text":"done""#, r#""txt":"done""#);
+    let odd_role = |text: String| text.replace(r#""role":"user""#, r#""role":"USER""#);
+    for text in
+        [claude(), codex(), pi(), opencode()].map(spoil).into_iter().chain([codex(), pi(), opencode()].map(odd_role))
+    {
+        assert!(parse(text.as_bytes()).unwrap().warnings[0].contains("not in the form of the others"), "{text}");
+    }
+}
+
+#[test]
 fn a_string_cut_inside_an_emoji_is_ordinary_text() {
     let transcript = parse(br#"{"role":"user","text":"hi \ud83d"}"#).unwrap();
     assert!(outline(&transcript)[0].starts_with("user hi \u{fffd}") && transcript.warnings.is_empty());
