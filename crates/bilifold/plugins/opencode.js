@@ -40,7 +40,7 @@ function claim(headers) {
   const parent = headers.get("x-parent-session-id");
   const marked = state.claims.get(headers.get(MARK) ?? "");
   if (marked) return { ...marked, facts: { ...marked.facts, parent } };
-  const session = headers.get("x-opencode-session-id") ?? headers.get("x-session-id");
+  const session = headers.get("x-opencode-session-id");
   if (!session || !state.setupOptions) return undefined;
   return { proxy: proxyWith(state.setupOptions), facts: { session, parent } };
 }
@@ -134,4 +134,5 @@ async function setup({ options }) {
   state.setupOptions = { ...state.setupOptions, ...options };
 }
 
-export default Object.assign(server, { id: "bilifold-opencode", server, setup });
+// The V2 loader passes over a default export that is a function, so the V1 function goes in as `server`.
+export default { id: "bilifold-opencode", server, setup };

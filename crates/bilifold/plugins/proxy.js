@@ -6,7 +6,7 @@ import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 
-/** @typedef {{ url: string, key: string }} Address */
+/** @typedef {{ url: string, key: string, problems: string[] }} Address */
 /**
  * A request that belongs to a conversation.
  * @typedef {object} Claim
@@ -62,13 +62,14 @@ export class ProxyProcess {
   /**
    * @param {string} host
    * @param {object} options
-   * @param {(message: string) => void} warn Tells the user that the proxy cannot start.
+   * @param {(message: string) => void} warn Tells the user of a fault.
    */
   constructor(host, options, warn) {
     let warned = false;
     this.#start = async () => {
       try {
         const address = await start(host, options, () => (this.#address = undefined));
+        for (const problem of address.problems) warn(`Bilifold: ${problem}`);
         warned = false;
         return address;
       } catch (error) {

@@ -1,7 +1,7 @@
 //! `bilifold plugin-proxy`: the proxy as the opencode plugin and the pi extension start it.
 //!
-//! The plugin writes its options as one line of JSON, and reads the proxy's URL and key as another. The proxy ends
-//! when its standard input closes, which the system sees to however the host ends.
+//! The plugin writes its options as one line of JSON, and reads the proxy's URL, its key and any faults in the settings
+//! as another. The proxy ends when its standard input closes, which the system sees to however the host ends.
 
 use std::process::ExitCode;
 use std::{env, io};
@@ -27,14 +27,15 @@ impl Args {
         let home = Home::locate()?;
         let (routes, key) = Routes::keyed()?;
         let config = Config::load(&home).with_plugin_options(plugin_options);
+        let problems: Vec<_> = config.report().problems().collect();
         let mut options = Options::new(routes, home, config);
         options.host = Some(self.host);
+        options.directory = env::current_dir().ok();
         options.from = env::var(launch::FROM).ok();
-        let (runtime, proxy) = launch::start_proxy(options)?;
-        output::print_json(&json!({ "key": key, "url": proxy.url() }))?;
+        let (_runtime, proxy) = launch::start_proxy(options)?;
+        output::print_json(&json!({ "key": key, "url": proxy.url(), "problems": problems }))?;
         // A broken pipe means the same as a closed one.
         _ = io::copy(&mut io::stdin(), &mut io::sink());
-        runtime.block_on(async { drop(proxy) });
         Ok(ExitCode::SUCCESS)
     }
 }

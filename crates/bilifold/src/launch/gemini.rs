@@ -59,7 +59,7 @@ fn plan(launch: &mut Launch) -> Result<Plan> {
     let window = format!("x-bilifold-window:{:.0}", WINDOW * share.unwrap_or(OWN_THRESHOLD).min(1.0));
     let mut ours = vec![(HEADERS, variable(HEADERS).map_or(window.clone(), |theirs| format!("{theirs},{window}")))];
     ours.extend(user::loopback_exception(variable));
-    // With no login chosen, a base URL would make it take the proxy for a gateway with a login of its own.
+    // With no login chosen, it takes a base URL for a gateway login, which it then refuses.
     if login.is_none() && !is_on("GOOGLE_GENAI_USE_GCA") && variable("GEMINI_API_KEY").is_some() {
         ours.push(("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key".into()));
     }

@@ -114,18 +114,16 @@ impl Launch {
     fn carry_out(&mut self, host: &Host, from: Option<String>) -> Result<ExitStatus> {
         let (status, used) = match (host.plan)(self)? {
             Plan::Proxy(routes, wiring) => {
-                let mut options = Options::new(routes, self.home.clone(), Config::load(&self.home));
-                options.host = Some(host.name.to_owned());
-                options.directory = Some(self.directory.clone());
-                options.from = from;
-                let (runtime, proxy) = start_proxy(options)?;
+                let (_runtime, proxy) = start_proxy(self.options(host, routes, from))?;
                 self.prepare_environment()?;
                 wiring(self, &proxy.url())?;
-                let outcome = (self.run()?, proxy.requests() > 0);
-                runtime.block_on(async { drop(proxy) });
-                outcome
+                (self.run()?, proxy.requests() > 0)
             }
             Plan::Plugin => {
+                // A plugin goes on without a proxy that cannot start, so a wrong `--from` has to fail here.
+                if from.is_some() {
+                    start_proxy(self.options(host, Routes::default(), from.clone()))?;
+                }
                 let receipt = self.scratch.join("receipt");
                 self.prepare_environment()?;
                 self.command.env(RECEIPT, &receipt).env_remove(FROM).envs(from.map(|from| (FROM, from)));
@@ -144,6 +142,11 @@ impl Launch {
             output::warn("no request came through the proxy; if a model was called, it was called directly");
         }
         Ok(status)
+    }
+
+    fn options(&self, host: &Host, routes: Routes, from: Option<String>) -> Options {
+        let options = Options::new(routes, self.home.clone(), Config::load(&self.home));
+        Options { host: Some(host.name.to_owned()), directory: Some(self.directory.clone()), from, ..options }
     }
 
     /// What every host needs: to find this binary, and to reach loopback without the system's HTTP proxy.
