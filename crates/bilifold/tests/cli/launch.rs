@@ -1,0 +1,245 @@
+//! The launchers, with shell scripts in place of the hosts. `tests/hosts` runs the real ones.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::symlink;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
+
+use bilifold_sim::{Action, Profile, Provider};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use crate::sandbox::{Outcome, Sandbox};
+
+/// Calls a URL, so that a test can see where the proxy takes the request.
+const CALL: &str = r#"call() { node -e 'fetch(process.argv[1])' "$1"; }"#;
+
+/// A launcher whose host is `script`.
+fn launcher(sandbox: &Sandbox, args: &[&str], script: &str) -> Command {
+    // A link to a file that no test has open for writing, which would make it too busy to run.
+    let host = sandbox.path("bin").join(args[0]);
+    fs::create_dir_all(sandbox.path("bin")).unwrap();
+    _ = symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/fake-host"), host);
+    let mut command = sandbox.command(args);
+    command.env("PATH", format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap()));
+    command.env("SCRIPT", format!("{CALL}\n{script}"));
+    command
+}
+
+fn launch(sandbox: &Sandbox, args: &[&str], script: &str) -> Outcome {
+    Outcome::of(&mut launcher(sandbox, args, script))
+}
+
+struct Upstream(Provider, #[expect(dead_code, reason = "the provider runs on it")] Runtime);
+
+impl Upstream {
+    fn new() -> Self {
+        let runtime = Runtime::new().unwrap();
+        Self(runtime.block_on(Provider::start(Profile::anthropic(), |_| Action::text("Hello."))), runtime)
+    }
+
+    fn at(&self, path: &str) -> String {
+        format!("{}/{path}", self.0.url())
+    }
+
+    /// The paths called since it started.
+    fn paths(&self) -> Vec<String> {
+        self.0.log().into_iter().map(|record| record.path).collect()
+    }
+}
+
+#[test]
+fn arguments_and_exit_status_pass_through() {
+    let outcome = launch(
+        &Sandbox::new(),
+        &["gemini", "--", "--help", "a b", "", "--from", "x"],
+        r#"printf '[%s]' "$@"; exit 42"#,
+    );
+    assert_eq!(outcome.stdout, "[--][--help][a b][][--from][x]");
+    outcome.assert_says(42, "no request came through the proxy");
+}
+
+#[test]
+fn a_missing_host_is_named() {
+    Outcome::of(Sandbox::new().command(&["codex"]).env("PATH", "/nowhere")).assert_says(127, r#"cannot find "codex""#);
+}
+
+#[test]
+fn an_unknown_session_stops_the_launch() {
+    for host in ["codex", "pi"] {
+        let outcome = launch(&Sandbox::new(), &[host, "--from", "nowhere"], "echo started");
+        outcome.assert_says(1, "nowhere");
+        assert_eq!(outcome.stdout, "");
+    }
+}
+
+#[test]
+fn a_signal_reaches_the_host_and_the_proxy_outlives_it() {
+    let upstream = Upstream::new();
+    let script = r#"trap 'call "$OPENAI_BASE_URL/late"; exit 7' INT TERM HUP; echo ready; for _ in $(seq 300); do sleep 0.1; done"#;
+    for signal in [Signal::INT, Signal::TERM] {
+        let sandbox = Sandbox::new();
+        let mut command = launcher(&sandbox, &["run", "--", "run"], script);
+        let mut child = command.env("OPENAI_BASE_URL", upstream.at("v1")).stdout(Stdio::piped()).spawn().unwrap();
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(7));
+    }
+    assert_eq!(upstream.paths(), ["/v1/late", "/v1/late"]);
+}
+
+#[test]
+fn a_host_that_dies_of_a_signal_takes_the_launcher_the_same_way() {
+    let sandbox = Sandbox::new();
+    let output = launcher(&sandbox, &["pi"], "kill -TERM $$").output().unwrap();
+    assert_eq!(output.status.signal(), Some(Signal::TERM.as_raw()));
+}
+
+#[test]
+fn loopback_is_kept_from_the_system_proxy() {
+    let sandbox = Sandbox::new();
+    let mut command = launcher(&sandbox, &["run", "run"], r#"echo "$NO_PROXY $no_proxy""#);
+    assert_eq!(Outcome::of(command.env("no_proxy", ".corp")).stdout, ".corp,127.0.0.1 .corp,127.0.0.1\n");
+}
+
+#[test]
+fn a_launcher_inside_a_launcher_goes_to_the_upstream_itself() {
+    let (sandbox, upstream) = (Sandbox::new(), Upstream::new());
+    let script = r#"if [ "$1" ]; then call "$ANTHROPIC_BASE_URL/x"; else "$BILIFOLD_BIN" run run inner 2>&1; fi"#;
+    let outcome = Outcome::of(launcher(&sandbox, &["run", "run"], script).env("ANTHROPIC_BASE_URL", upstream.at("a")));
+    assert_eq!((upstream.paths(), outcome.stdout.as_str()), (vec!["/a/x".to_owned()], ""));
+    outcome.assert_says(0, "no request came through the proxy");
+}
+
+#[test]
+fn claude_keeps_the_upstream_of_its_strongest_settings() {
+    let (sandbox, upstream) = (Sandbox::new(), Upstream::new());
+    let settings = |name| json!({"env": {"ANTHROPIC_BASE_URL": upstream.at(name)}}).to_string();
+    let run = |args: &[&str]| {
+        let mut command = launcher(&sandbox, &[&["claude", "-p"], args].concat(), r#"call "$ANTHROPIC_BASE_URL""#);
+        assert_eq!(Outcome::of(command.env("ANTHROPIC_BASE_URL", upstream.at("variable"))).stderr, "");
+    };
+    run(&[]);
+    sandbox.write(".claude/settings.json", format!("\u{feff}{}\r\n", settings("user")));
+    run(&[]);
+    sandbox.write("project/.claude/settings.local.json", settings("local"));
+    run(&[]);
+    run(&["--setting-sources", "user"]);
+    run(&["--settings", &settings("given")]);
+    assert_eq!(upstream.paths(), ["/variable", "/user", "/local", "/user", "/given"]);
+}
+
+#[test]
+fn claude_gets_the_users_settings_with_ours_in_a_private_file() {
+    let sandbox = Sandbox::new();
+    let theirs = json!({
+        "env": {"ANTHROPIC_AUTH_TOKEN": "hush"},
+        "statusLine": {"type": "command", "command": "date"},
+        "permissions": {"deny": ["Read(/keys/**)", "Read(//etc/**)", "Bash(/bin/rm *)"]},
+    });
+    sandbox.write("project/team/settings.json", theirs.to_string());
+    let script = r#"cat "$2"; echo; ls -ld "$(dirname "$2")"; echo "$2"; shift 4; echo "$@""#;
+    let outcome = launch(&sandbox, &["claude", "-p", "--settings=team/settings.json", "hi"], script);
+    let lines: Vec<_> = outcome.stdout.lines().collect();
+    let settings: Value = lines[0].parse().unwrap();
+    assert_eq!(settings["statusLine"], theirs["statusLine"]);
+    for (name, value) in
+        [("ANTHROPIC_AUTH_TOKEN", "hush"), ("DISABLE_AUTO_COMPACT", "1"), ("ENABLE_TOOL_SEARCH", "true")]
+    {
+        assert_eq!(settings["env"][name], value);
+    }
+    let anchored = format!("Read(/{}/keys/**)", sandbox.path("project/team").display());
+    assert_eq!(settings["permissions"]["deny"], json!([anchored, "Read(//etc/**)", "Bash(/bin/rm *)"]));
+    assert!(lines[1].starts_with("drwx------") && !fs::exists(lines[2]).unwrap(), "{lines:?}");
+    assert_eq!(lines[3], "-p hi");
+}
+
+#[test]
+fn the_proxy_takes_the_http_proxy_of_claudes_settings() {
+    let (sandbox, http_proxy) = (Sandbox::new(), Upstream::new());
+    let gateway = http_proxy.at("").replace("http:", "https:");
+    let variables = json!({"ANTHROPIC_BASE_URL": gateway, "HTTPS_PROXY": http_proxy.at("")});
+    sandbox.write(".claude/settings.json", json!({"env": variables}).to_string());
+    launch(&sandbox, &["claude"], r#"call "$ANTHROPIC_BASE_URL/x""#);
+    assert_eq!(http_proxy.0.log()[0].method, "CONNECT");
+}
+
+#[test]
+fn a_login_that_cannot_be_proxied_runs_as_it_is_and_is_named() {
+    for (host, file, text, reason) in [
+        ("claude", ".claude/settings.json", r#"{"env": {"CLAUDE_CODE_USE_BEDROCK": 1}}"#, "Amazon Bedrock"),
+        ("gemini", ".gemini/settings.json", r#"{"security": {"auth": {"selectedType": "vertex-ai"}}}"#, "Vertex AI"),
+        ("codex", ".codex/config.toml", "model_provider = 'amazon-bedrock'", "amazon-bedrock"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write(file, text);
+        let outcome = launch(&sandbox, &[host, "hi"], r#"echo "$@$DISABLE_AUTO_COMPACT$BILIFOLD_BIN""#);
+        assert_eq!(outcome.stdout, "hi\n");
+        outcome.assert_says(0, reason);
+        launch(&sandbox, &[host, "--from", "s1"], "exit 0").assert_says(1, "--from needs the proxy");
+    }
+}
+
+#[test]
+fn a_project_chooses_the_upstream_only_once_it_is_trusted() {
+    let (sandbox, upstream) = (Sandbox::new(), Upstream::new());
+    let project = sandbox.path("project").display().to_string();
+    sandbox
+        .write("project/.claude/settings.json", json!({"env": {"ANTHROPIC_BASE_URL": upstream.at("c")}}).to_string());
+    sandbox.write("project/.env", format!("ODD LINE\r\nexport GOOGLE_GEMINI_BASE_URL='{}'\r\n", upstream.at("g")));
+    let script = r#"url="$ANTHROPIC_BASE_URL$GOOGLE_GEMINI_BASE_URL"; [ -z "$url" ] || call "$url""#;
+    for host in ["claude", "gemini"] {
+        launch(&sandbox, &[host], script).assert_says(0, "you have not trusted");
+    }
+    sandbox.write(".claude.json", json!({"projects": {&project: {"hasTrustDialogAccepted": true}}}).to_string());
+    sandbox.write(".gemini/trustedFolders.json", json!({&project: "TRUST_FOLDER"}).to_string());
+    for host in ["claude", "gemini"] {
+        assert_eq!(launch(&sandbox, &[host], script).stderr, "");
+    }
+    assert_eq!(upstream.paths(), ["/c", "/g"]);
+}
+
+#[test]
+fn codex_keeps_each_provider_of_its_config_profile_and_overrides() {
+    let (sandbox, upstream) = (Sandbox::new(), Upstream::new());
+    let provider = |name, path| format!("[model_providers.{name}]\r\nbase_url = '{}' # ours\r\n", upstream.at(path));
+    sandbox.write(".codex/config.toml", format!("\u{feff}{}{}", provider("a", "a"), provider("b", "old")));
+    sandbox.write(".codex/work.config.toml", provider("b", "b"));
+    let built_in = format!("openai_base_url={}", upstream.at("openai"));
+    let script = r#"echo "$1 $2"; shift 3; for arg; do case $arg in *base_url=*) call "${arg#*=}";; esac; done"#;
+    let outcome = launch(&sandbox, &["codex", "exec", "-c", &built_in, "-p", "work"], script);
+    assert_eq!((outcome.stdout.as_str(), outcome.stderr.as_str()), ("exec -c\n", ""));
+    assert_eq!(upstream.paths(), ["/openai", "/a", "/b"]);
+}
+
+#[test]
+fn damaged_settings_stop_the_launch_and_are_not_quoted() {
+    for (host, file) in [("claude", ".claude/settings.json"), ("codex", ".codex/config.toml")] {
+        let sandbox = Sandbox::new();
+        sandbox.write(file, "{\"key\": \"hush");
+        let outcome = launch(&sandbox, &[host], "exit 0");
+        outcome.assert_says(1, file);
+        assert!(!outcome.stderr.contains("hush"), "{outcome:?}");
+    }
+}
+
+#[test]
+fn uninstall_leaves_the_config_as_install_found_it() {
+    for (host, file) in [("opencode", ".config/opencode/opencode.json"), ("pi", ".pi/agent/settings.json")] {
+        let sandbox = Sandbox::new();
+        sandbox.ok(&["install", host]);
+        assert!(sandbox.read(file).contains(&format!("{host}.js")));
+        sandbox.ok(&["uninstall", host]);
+        assert!(!sandbox.path(file).exists());
+
+        let before = "{\r\n  // mine\r\n  \"theme\": \"dark\"\r\n}";
+        symlink(sandbox.write("dotfiles/config", before), sandbox.path(file)).unwrap();
+        sandbox.ok(&["install", host]);
+        assert!(sandbox.ok(&["install", host]).contains("already"));
+        assert!(sandbox.read("dotfiles/config").contains(&format!("{host}.js")));
+        sandbox.ok(&["uninstall", host]);
+        assert_eq!(sandbox.read("dotfiles/config"), before);
+    }
+}

@@ -1,0 +1,16 @@
+//! The real hosts and the official SDKs, at the versions in the root `package.json`, against the scripted provider.
+//!
+//! Each runs with an empty environment, a new home, a dummy key and its offline switches.
+#![cfg(unix)]
+
+mod bench;
+mod claude;
+mod code_assist;
+mod hosts;
+mod opencode;
+mod pi;
+#[allow(dead_code, reason = "the other test binary uses the rest")]
+#[path = "../cli/sandbox.rs"]
+mod sandbox;
+mod scenario;
+mod sdks;
