@@ -35,6 +35,8 @@ pub struct Options {
     pub directory: Option<PathBuf>,
     /// A stored conversation that a new one starts from.
     pub from: Option<String>,
+    /// The most tokens that the host takes a window to have, if its own compaction cannot be turned off.
+    pub window_ceiling: Option<u64>,
     /// How long the upstream may send nothing before it counts as dead.
     pub silence_limit: Duration,
     /// How long a streaming host goes without bytes while we work, before it gets a keep-alive.
@@ -55,6 +57,7 @@ impl Options {
             host: None,
             directory: None,
             from: None,
+            window_ceiling: None,
             silence_limit: Duration::from_secs(600),
             keep_alive: Duration::from_secs(5),
             idle_limit: Duration::from_secs(240),

@@ -90,7 +90,7 @@ impl Turn {
             (shared.registry.claim(&shared, &arrival.about, history), false)
         };
         let settings = shared.options.config.current();
-        let model = resolve(&arrival, &settings, shared.lessons.get(&shared, &target, &arrival.request.model));
+        let model = resolve(&shared, &arrival, &settings, shared.lessons.get(&shared, &target, &arrival.request.model));
         Self {
             shared,
             arrival,
@@ -237,8 +237,13 @@ impl Turn {
     }
 }
 
-fn resolve(arrival: &Arrival, settings: &Settings, learned: Learned) -> Model {
+fn resolve(shared: &Shared, arrival: &Arrival, settings: &Settings, learned: Learned) -> Model {
     let mut model = Model::resolve(&arrival.request.model, settings, identity::window(&arrival.headers), learned);
+    if let Some(ceiling) = shared.options.window_ceiling.filter(|&ceiling| ceiling < model.window)
+        && model.window_source != Source::Setting
+    {
+        (model.window, model.window_source) = (ceiling, Source::Host);
+    }
     let history = arrival.request.history();
     let marks = history
         .entries(history.steps().len() - 1)

@@ -99,7 +99,7 @@ impl Turn {
         }
         tracing::info!(?refusal, model = self.model.name, "the provider refused a view, and Bilifold adapts to that");
         self.recovery.must_shrink = !matches!(refusal, Refusal::Thinking | Refusal::Turns);
-        self.model = resolve(&self.arrival, &self.settings, learned);
+        self.model = resolve(&self.shared, &self.arrival, &self.settings, learned);
         true
     }
 

@@ -1,7 +1,7 @@
 //! Codex.
 //!
 //! Each provider keeps its name, key and headers; `-c` replaces only its base URL. Codex has no switch for its own
-//! compaction, but goes by the usage that we report, and we fold first.
+//! compaction, but goes by the usage that we report. The proxy keeps to Codex's window, and so folds first.
 
 use std::path::Path;
 
@@ -15,13 +15,27 @@ use super::{Host, Launch, Plan, user};
 /// What `bilifold codex` launches.
 pub const HOST: Host = Host {
     name: "codex",
-    offline_commands: &["completion", "doctor", "features", "help", "login", "logout", "mcp", "plugin", "update"],
+    offline_commands: &[
+        "completion",
+        "doctor",
+        "features",
+        "help",
+        "login",
+        "logout",
+        "mcp",
+        "plugin",
+        "sandbox",
+        "update",
+    ],
     plan,
 };
 
 const OVERRIDE: &[&str] = &["-c", "--config"];
 /// Where the built-in provider goes under a ChatGPT login.
 const CHATGPT: &str = "https://chatgpt.com/backend-api/codex";
+/// The smallest window that Codex takes a model to have, and the percentage of it at which it compacts.
+const WINDOW: u64 = 272_000;
+const OWN_THRESHOLD: u64 = 90;
 
 fn plan(launch: &mut Launch) -> Result<Plan> {
     if launch.args.has(&["--cloud"]) || !launch.args.values(&["--remote"]).is_empty() {
@@ -62,6 +76,9 @@ fn plan(launch: &mut Launch) -> Result<Plan> {
     if !chosen_is_routed {
         return Ok(Plan::Direct(format!("the provider {chosen:?} has no base_url that the proxy can stand in for")));
     }
+    let tokens = |key: &str| config[key].as_u64().filter(|&tokens| tokens > 0);
+    let own_limit = tokens("model_auto_compact_token_limit").map(|limit| limit.saturating_mul(100) / OWN_THRESHOLD);
+    launch.window_ceiling = Some(tokens("model_context_window").unwrap_or(WINDOW).min(own_limit.unwrap_or(u64::MAX)));
     let directory = launch.args.values(&["-C", "--cd"]).pop().unwrap_or_default();
     launch.directory = launch.directory.join(directory).components().collect();
     Ok(Plan::proxy(routes, move |launch, proxy| {

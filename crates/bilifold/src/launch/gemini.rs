@@ -1,7 +1,7 @@
 //! Gemini CLI.
 //!
-//! Its own compaction can be moved only in the user's files or in a file that root owns. So we give the proxy the
-//! point at which it starts as the window, and fold before that.
+//! Its own compaction can be moved only in the user's files or in a file that root owns. So the proxy takes the
+//! point at which it starts for the end of the window, and folds before that.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,6 @@ const CODE_ASSIST: Provider = Provider {
     variables: &["CODE_ASSIST_ENDPOINT"],
     default: "https://cloudcode-pa.googleapis.com",
 };
-const HEADERS: &str = "GEMINI_CLI_CUSTOM_HEADERS";
 /// The window that Gemini CLI takes its models to have, and the share of it at which it compacts by default.
 const WINDOW: f64 = 1_048_576.0;
 const OWN_THRESHOLD: f64 = 0.5;
@@ -37,7 +36,7 @@ fn plan(launch: &mut Launch) -> Result<Plan> {
     let file = env_file(launch, &home, local)?;
     // Gemini CLI takes an address from an `.env` file only in a trusted folder. We must not trust it for the user.
     let steers = |name: &&str| file.contains_key(*name) && user::variable(name).is_none();
-    if !trusted && GEMINI.variables.iter().chain(CODE_ASSIST.variables).chain([&HEADERS]).any(steers) {
+    if !trusted && GEMINI.variables.iter().chain(CODE_ASSIST.variables).any(steers) {
         return Ok(Plan::Direct("an .env file chooses the upstream, and you have not trusted this folder yet".into()));
     }
     let variable = |name: &str| user::variable(name).or(file.get(name).cloned()).filter(|value| !value.is_empty());
@@ -56,14 +55,14 @@ fn plan(launch: &mut Launch) -> Result<Plan> {
     }
 
     let share = setting("/model/compressionThreshold").and_then(Value::as_f64).filter(|share| *share > 0.0);
-    let window = format!("x-bilifold-window:{:.0}", WINDOW * share.unwrap_or(OWN_THRESHOLD).min(1.0));
-    let mut ours = vec![(HEADERS, variable(HEADERS).map_or(window.clone(), |theirs| format!("{theirs},{window}")))];
-    ours.extend(user::loopback_exception(variable));
+    let window_ceiling = (WINDOW * share.unwrap_or(OWN_THRESHOLD)) as u64;
+    let mut ours = user::loopback_exception(variable).to_vec();
     // With no login chosen, it takes a base URL for a gateway login, which it then refuses.
     if login.is_none() && !is_on("GOOGLE_GENAI_USE_GCA") && variable("GEMINI_API_KEY").is_some() {
         ours.push(("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key".into()));
     }
     let (routes, redirection) = redirect(&[GEMINI, CODE_ASSIST], variable)?;
+    launch.window_ceiling = Some(window_ceiling);
     Ok(Plan::proxy(routes, move |launch, proxy| {
         launch.command.envs(ours).envs(redirection(proxy));
         Ok(())

@@ -55,6 +55,8 @@ pub struct Launch {
     home: Home,
     /// A private folder that lasts as long as the run.
     scratch: PathBuf,
+    /// For a host whose own compaction stays on: a window small enough that we fold first.
+    window_ceiling: Option<u64>,
 }
 
 /// Points a host at a proxy, given the proxy's URL.
@@ -91,6 +93,7 @@ pub fn launch(host: &Host, program: &OsStr, args: Arguments, from: Option<String
         directory: env::current_dir().context("cannot read the current directory")?,
         home: Home::locate()?,
         scratch: scratch.path().to_owned(),
+        window_ceiling: None,
     };
     let status = if launch.args.starts_with_any(host.offline_commands) {
         launch.run()?
@@ -146,7 +149,13 @@ impl Launch {
 
     fn options(&self, host: &Host, routes: Routes, from: Option<String>) -> Options {
         let options = Options::new(routes, self.home.clone(), Config::load(&self.home));
-        Options { host: Some(host.name.to_owned()), directory: Some(self.directory.clone()), from, ..options }
+        Options {
+            host: Some(host.name.to_owned()),
+            directory: Some(self.directory.clone()),
+            from,
+            window_ceiling: self.window_ceiling,
+            ..options
+        }
     }
 
     /// What every host needs: to find this binary, and to reach loopback without the system's HTTP proxy.

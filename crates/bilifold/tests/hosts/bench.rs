@@ -28,11 +28,17 @@ pub struct Bench {
 }
 
 impl Bench {
-    /// `script` plays the agent's model. Nudges, and requests with no tools such as titles, are answered for it.
+    /// `script` plays the agent's model. The first nudge, and requests with no tools, are answered for it.
     pub fn new(profile: Profile, script: impl Fn(&View) -> Action + Send + Sync + 'static) -> Self {
         let (runtime, summariser) = (Runtime::new().unwrap(), Summariser::new());
         let script = move |view: &View| if view.tools.is_empty() { Action::text("Some work") } else { script(view) };
-        let provider = runtime.block_on(Provider::start(profile, summariser.around(script)));
+        let (script, once) = (summariser.around(script), summariser.clone());
+        // A second fold would land at a time that depends on the machine's load.
+        let script = move |view: &View| {
+            once.set_deaf(!once.marks().is_empty());
+            script(view)
+        };
+        let provider = runtime.block_on(Provider::start(profile, script));
         let sandbox = Sandbox::new();
         fs::create_dir(sandbox.path("tmp")).unwrap();
         sandbox.write("project/part.cjs", include_str!("part.cjs"));

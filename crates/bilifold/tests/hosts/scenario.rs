@@ -91,8 +91,7 @@ fn work_through(host: &Host) -> [Arc<View>; 2] {
     assert_eq!(bench.provider.ledger().overflows, []);
     let turns_before = bench.turns().len();
 
-    // With no summaries and no threshold, only the provider's refusal can make the view smaller.
-    bench.summariser.set_deaf(true);
+    // With no more summaries and no threshold, only the provider's refusal can make the view smaller.
     let mut resume = bench.command(host, BILIFOLD, &[&[host.name], host.resume, &[SECOND_PROMPT]].concat());
     let second = bench.run(resume.env("BILI_AUTO_COMPACT_THRESHOLD", "0"));
     assert!(second.stdout.contains(LAST_ANSWER), "{}", bench.output());
@@ -189,5 +188,16 @@ fn work_begun_in_one_host_is_picked_up_in_others() {
         assert!(outcome.stdout.contains(ANSWER), "{}", bench.output());
         let opening = &bench.turns()[opening];
         assert!(opening.contains(FIRST_PROMPT) && opening.contains(&bench.summariser.marks()[0]));
+    }
+}
+
+#[test]
+fn a_host_whose_compaction_stays_on_bounds_the_window() {
+    for (host, window) in [(hosts::CODEX, " of 272000 tokens"), (hosts::GEMINI, " of 524288 tokens")] {
+        let status =
+            |view: &View| view.result_of("bili_status").map_or(Action::call("bili_status", json!({})), Action::text);
+        let bench = Bench::new((host.profile)(), status);
+        let told = bench.run(&mut bench.launcher(&host, &[], "How full is your context?")).stdout;
+        assert!(told.contains(window), "{told}");
     }
 }
