@@ -52,6 +52,11 @@ impl Routes {
         self.table.insert(0, Route { prefix: format!("/{name}"), header: Some(header), upstream });
     }
 
+    /// The upstream of each route.
+    pub fn upstreams(&self) -> impl Iterator<Item = &Url> {
+        self.table.iter().map(|route| &route.upstream)
+    }
+
     /// The URL to call for a request, or why there is none.
     pub(crate) fn resolve(&self, request: &Parts) -> Result<Url, String> {
         let path = request.uri.path();

@@ -12,6 +12,7 @@ pub mod config;
 mod continuations;
 mod database;
 mod forget;
+mod health;
 mod home;
 mod index;
 mod learned;

@@ -1,13 +1,19 @@
 //! The `bilifold` command.
 
+mod chart;
 mod commands;
 mod dialog;
+mod doctor;
 mod launch;
 mod logging;
 mod markdown;
 mod memory;
+mod orders;
 mod output;
+mod replay;
 mod snapshot;
+mod status;
+mod top;
 mod transcript;
 
 use std::process::ExitCode;

@@ -2,11 +2,14 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
 use anyhow::Result;
+use ratatui::backend::IntoCrossterm;
+use ratatui::crossterm::terminal;
+use ratatui::style::{Color, Style};
 use regex::Regex;
 use serde::Serialize;
 
@@ -32,6 +35,28 @@ fn steers_terminal(character: char) -> bool {
 /// Whether the user allows colour (`NO_COLOR`).
 pub fn colour_allowed() -> bool {
     std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// Text in this colour, if the user allows colour.
+pub fn tint(colour: Color) -> Style {
+    if colour_allowed() { Style::new().fg(colour) } else { Style::new() }
+}
+
+/// The columns that standard output has: the terminal's, or else 80.
+pub fn width() -> usize {
+    let size = io::stdout().is_terminal().then(terminal::size).and_then(Result::ok);
+    size.map_or(80, |(columns, _)| usize::from(columns).max(40))
+}
+
+/// Prints pieces of [`plain`] text as one line, each in its style if a terminal takes it.
+pub fn print_styled<'a>(pieces: impl IntoIterator<Item = (Style, &'a str)>) -> Result<()> {
+    let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+    let styled = io::stdout().is_terminal() && colour_allowed() && !is_dumb;
+    let piece = |(style, text): (Style, &str)| match styled {
+        true => style.into_crossterm().apply(plain(text)).to_string(),
+        false => plain(text).into_owned(),
+    };
+    write_line(pieces.into_iter().map(piece).collect::<String>().trim_end())
 }
 
 /// Prints [`plain`] text and a line feed.

@@ -3,12 +3,10 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use bilifold_core::orders::Order;
 use bilifold_store::Home;
 
 use crate::memory::Memory;
-use crate::output;
-use crate::snapshot::Snapshot;
+use crate::{orders, output};
 
 /// Save a snapshot, and fold a conversation on its next request
 #[derive(clap::Args)]
@@ -27,16 +25,8 @@ impl Args {
         let home = Home::locate()?;
         let memory = Memory::open(&home)?;
         let named = memory.choose(self.session.as_deref())?;
-        let project = named.directory().filter(|directory| directory.is_dir());
-        let saved =
-            Snapshot::gather(&named.name, project, Some(&memory), &output::warn).and_then(|snapshot| match project {
-                Some(project) => snapshot.save_in_project(project, &home, &output::warn),
-                None => snapshot.save_in_data_folder(&home),
-            });
-        // A fold loses nothing, so a project that cannot be written to is no reason to refuse it.
         let focus = self.focus.filter(|focus| !focus.trim().is_empty());
-        memory.store.order(named.listed.row, &Order::Compact { focus })?;
-        match saved {
+        match orders::compact(&home, &memory, named, focus, &output::warn)? {
             Ok(saved) => saved.print()?,
             Err(error) => output::warn(format_args!("no snapshot was saved: {error:#}")),
         }

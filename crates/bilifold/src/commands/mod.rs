@@ -1,24 +1,31 @@
 //! The command line: a module for each command.
 
 mod compact;
+mod completions;
 mod config;
+mod doctor;
 mod export;
 mod forget;
 mod import;
 mod install;
 mod launch;
 mod mcp;
+mod orders;
 mod plugin_proxy;
+mod replay;
 mod search;
 mod serve;
 mod sessions;
 mod settings;
 mod show;
 mod snapshot;
+mod status;
+mod top;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
+use bilifold_core::orders::Order;
 use clap::{Parser, Subcommand};
 
 use crate::launch::{claude, codex, gemini, opencode, pi};
@@ -33,6 +40,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Replay(replay::Args),
     /// Run Claude Code through Bilifold
     Claude(launch::Args),
     /// Run Codex through Bilifold
@@ -51,7 +59,17 @@ enum Command {
     #[command(hide = true)]
     PluginProxy(plugin_proxy::Args),
     Serve(serve::Args),
+    Top(top::Args),
+    Status(status::Args),
     Compact(compact::Args),
+    Unfold(orders::UnfoldArgs),
+    Correct(orders::CorrectArgs),
+    /// Keep a message in view, whatever folds around it
+    #[command(after_help = "A reply and its tool results stay together.\n\nExample:\n  bilifold pin m00042")]
+    Pin(orders::PinArgs),
+    /// Let a pinned message fold again
+    #[command(after_help = "Example:\n  bilifold unpin m00042")]
+    Unpin(orders::PinArgs),
     Snapshot(snapshot::Args),
     Sessions(sessions::Args),
     Search(search::Args),
@@ -63,12 +81,15 @@ enum Command {
     Prune(forget::PruneArgs),
     Settings(settings::Args),
     Config(config::Args),
+    Doctor(doctor::Args),
+    Completions(completions::Args),
 }
 
 impl Cli {
     /// Runs the chosen command.
     pub fn run(self) -> Result<ExitCode> {
         match self.command {
+            Command::Replay(args) => args.run(),
             Command::Claude(args) => args.run(&claude::HOST),
             Command::Codex(args) => args.run(&codex::HOST),
             Command::Gemini(args) => args.run(&gemini::HOST),
@@ -79,7 +100,13 @@ impl Cli {
             Command::Uninstall(args) => args.uninstall(),
             Command::PluginProxy(args) => args.run(),
             Command::Serve(args) => args.run(),
+            Command::Top(args) => args.run(),
+            Command::Status(args) => args.run(),
             Command::Compact(args) => args.run(),
+            Command::Unfold(args) => args.run(),
+            Command::Correct(args) => args.run(),
+            Command::Pin(args) => args.run(Order::Pin),
+            Command::Unpin(args) => args.run(Order::Unpin),
             Command::Snapshot(args) => args.run(),
             Command::Sessions(args) => args.run(),
             Command::Search(args) => args.run(),
@@ -91,6 +118,8 @@ impl Cli {
             Command::Prune(args) => args.run(),
             Command::Settings(args) => args.run(),
             Command::Config(args) => args.run(),
+            Command::Doctor(args) => args.run(),
+            Command::Completions(args) => args.run(),
         }
     }
 }

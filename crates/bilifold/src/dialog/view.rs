@@ -9,7 +9,7 @@ use ratatui::widgets::{Block, List, ListState, Padding, Paragraph, Wrap};
 use serde_json::Value;
 
 use super::state::{Dialog, Mode};
-use crate::output::{colour_allowed, plain};
+use crate::output::{plain, tint};
 
 pub fn draw(frame: &mut Frame, dialog: &Dialog) {
     let keys = match dialog.mode {
@@ -71,8 +71,4 @@ fn list(frame: &mut Frame, area: Rect, lines: impl Iterator<Item = Line<'static>
 
 fn wrapped(text: &str) -> Paragraph<'static> {
     Paragraph::new(plain(text).into_owned()).wrap(Wrap { trim: false })
-}
-
-fn tint(colour: Color) -> Style {
-    if colour_allowed() { Style::new().fg(colour) } else { Style::new() }
 }

@@ -13,7 +13,8 @@ pub mod opencode;
 pub mod pi;
 mod plugins;
 mod process;
-mod user;
+mod rehearsal;
+pub mod user;
 
 use std::ffi::{OsStr, OsString};
 use std::net::Ipv4Addr;
@@ -25,6 +26,7 @@ use anyhow::{Context, Result};
 pub use arguments::Arguments;
 use bilifold_proxy::{Options, Proxy, Routes};
 use bilifold_store::{Config, Home};
+pub use rehearsal::{Outlook, recorded_binary, rehearse};
 use tokio::runtime::Runtime;
 
 use crate::{logging, output};

@@ -1,0 +1,155 @@
+//! Where one conversation stands: the facts that `status` prints and `top` draws.
+
+mod savings;
+pub mod text;
+
+use bilifold_core::block::Author;
+use bilifold_core::conversation::Conversation;
+use bilifold_core::ledger::{CacheBreak, Call, Purpose};
+use bilifold_core::models::{Prices, Source};
+use bilifold_core::orders::Order;
+use bilifold_core::view::Breakdown;
+use jiff::Timestamp;
+pub use savings::{Savings, percent_saved};
+use serde::Serialize;
+
+use crate::memory::{self, Named};
+
+/// The facts of one conversation.
+#[derive(Serialize)]
+pub struct Status {
+    #[serde(skip)]
+    pub row: i64,
+    pub session: String,
+    pub host: Option<String>,
+    pub directory: Option<String>,
+    pub title: String,
+    pub updated: Timestamp,
+    /// Requests of the host.
+    pub calls: usize,
+    /// The last view that was sent, if one was.
+    pub context: Option<Context>,
+    pub blocks: Blocks,
+    pub cache: Cache,
+    pub savings: Savings,
+    pub saved_percent: Option<f64>,
+    pub nudge: Nudge,
+    /// The orders that wait for the next request, each as its command.
+    pub waiting: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Context {
+    pub tokens: u64,
+    /// The size of the history that it stands for.
+    pub host_tokens: u64,
+    pub model: String,
+    pub window: u64,
+    pub window_source: Source,
+    pub prices: Prices,
+    pub price_source: Source,
+    pub breakdown: Breakdown,
+}
+
+#[derive(Serialize)]
+pub struct Blocks {
+    pub in_view: usize,
+    pub made: usize,
+    /// The size of what those in view stand for.
+    pub original_tokens: u64,
+    /// Those in view that code wrote, for want of a summary.
+    pub digests: usize,
+}
+
+#[derive(Serialize)]
+pub struct Cache {
+    /// The share of all reported input that was read from the cache.
+    pub hit_percent: Option<f64>,
+    pub last_break: Option<Break>,
+}
+
+#[derive(Serialize)]
+pub struct Break {
+    pub reason: CacheBreak,
+    pub at: Timestamp,
+    pub calls_ago: usize,
+}
+
+#[derive(Serialize)]
+pub struct Nudge {
+    /// Why one was or was not sent after the last reply.
+    pub decision: String,
+    /// Requests for a summary that have failed in a row.
+    pub failures: u32,
+    /// Why the last of them did.
+    pub failure: Option<String>,
+}
+
+impl Status {
+    /// Draws the facts from what the store holds of a conversation.
+    pub fn new(named: &Named, conversation: &Conversation, calls: &[(i64, Call)], orders: &[Order]) -> Self {
+        let (about, state, active) = (&named.listed.about, &conversation.state, conversation.active());
+        let context = context(conversation, calls);
+        let head = context.as_ref().map_or(0, |context| context.breakdown.system);
+        let savings = Savings::reckon(calls.iter().map(|(_, call)| call), head);
+        Self {
+            row: named.listed.row,
+            session: named.name.clone(),
+            host: about.host.clone(),
+            directory: about.directory.clone(),
+            title: about.title.clone(),
+            updated: named.updated(),
+            calls: savings.points.len(),
+            context,
+            blocks: Blocks {
+                in_view: active.len(),
+                made: conversation.blocks.len(),
+                original_tokens: state.meter.real(active.iter().map(|block| block.original_tokens).sum()),
+                digests: active.iter().filter(|block| block.author == Author::Digest).count(),
+            },
+            cache: cache(calls),
+            saved_percent: percent_saved(savings.with, savings.without),
+            savings,
+            nudge: Nudge {
+                decision: state.shown.as_ref().map(|shown| shown.decision.clone()).unwrap_or_default(),
+                failures: state.pacing.failures,
+                failure: state.pacing.last_failure.clone().filter(|_| state.pacing.failures > 0),
+            },
+            waiting: orders.iter().map(crate::orders::name).collect(),
+        }
+    }
+}
+
+fn context(conversation: &Conversation, calls: &[(i64, Call)]) -> Option<Context> {
+    let shown = conversation.state.shown.as_ref()?;
+    let (model, parts, real) = (&shown.model, shown.breakdown, |estimate| conversation.state.meter.real(estimate));
+    let last_turn = calls.iter().rfind(|(_, call)| call.purpose == Purpose::Turn);
+    Some(Context {
+        tokens: shown.tokens,
+        host_tokens: last_turn.map_or(shown.tokens, |(_, call)| call.host_tokens),
+        model: model.name.clone(),
+        window: model.window,
+        window_source: model.window_source,
+        prices: model.prices,
+        price_source: model.price_source,
+        breakdown: Breakdown {
+            system: real(parts.system),
+            blocks: real(parts.blocks),
+            working_set: real(parts.working_set),
+            user: real(parts.user),
+            replies: real(parts.replies),
+            results: real(parts.results),
+        },
+    })
+}
+
+fn cache(calls: &[(i64, Call)]) -> Cache {
+    let usages = calls.iter().filter_map(|(_, call)| call.usage);
+    let (read, input) = usages.fold((0.0, 0.0), |sum, usage| (sum.0 + usage.read as f64, sum.1 + usage.input() as f64));
+    let last_break = calls.iter().enumerate().rev().find_map(|(index, (at, call))| {
+        let reason = call.cache_break?;
+        let calls_ago = calls[index + 1..].iter().filter(|(_, call)| call.purpose == Purpose::Turn).count();
+        Some(Break { reason, at: memory::time(*at), calls_ago })
+    });
+    Cache { hit_percent: (input > 0.0).then(|| 100.0 * read / input), last_break }
+}

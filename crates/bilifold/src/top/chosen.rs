@@ -1,0 +1,128 @@
+//! The conversation that is on the screen, as it was last read from the store.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use bilifold_core::conversation::Conversation;
+use bilifold_core::ids::{BlockId, Id, Ref};
+use bilifold_core::ledger::Call;
+use bilifold_core::orders::Order;
+use bilifold_core::path::Anchor;
+use bilifold_core::text::one_line;
+use bilifold_core::tokens;
+use ratatui::widgets::ListState;
+
+use super::tree::{self, Row};
+use crate::memory::{Memory, Named};
+use crate::output::plain;
+use crate::status::Status;
+
+/// What the tree says of a message.
+pub struct Caption {
+    pub label: String,
+    pub tokens: u64,
+    pub start: String,
+}
+
+pub struct Chosen {
+    pub conversation: Conversation,
+    pub status: Status,
+    pub waiting: Vec<Order>,
+    pub rows: Vec<Row>,
+    pub cursor: ListState,
+    pub open: HashSet<BlockId>,
+    calls: Vec<(i64, Call)>,
+    /// Read from the store as their rows come into sight.
+    captions: HashMap<Ref, Caption>,
+}
+
+impl Chosen {
+    pub fn load(memory: &Memory, named: &Named) -> Result<Self> {
+        let conversation = Conversation::default();
+        let mut chosen = Self {
+            status: Status::new(named, &conversation, &[], &[]),
+            conversation,
+            waiting: Vec::new(),
+            rows: Vec::new(),
+            cursor: ListState::default().with_selected(Some(0)),
+            open: HashSet::new(),
+            calls: Vec::new(),
+            captions: HashMap::new(),
+        };
+        chosen.read(memory, named, true)?;
+        Ok(chosen)
+    }
+
+    /// Takes up what has changed in the store.
+    pub fn refresh(&mut self, memory: &Memory, named: &Named) -> Result<()> {
+        self.read(memory, named, named.updated() != self.status.updated)
+    }
+
+    fn read(&mut self, memory: &Memory, named: &Named, was_saved: bool) -> Result<()> {
+        let (store, row) = (&memory.store, named.listed.row);
+        let (calls, waiting) = (store.calls(row, self.calls.len())?, store.waiting_orders(row)?);
+        if was_saved || !calls.is_empty() || waiting.len() < self.waiting.len() {
+            // After a rewind, a ref names another message.
+            self.captions.clear();
+            self.conversation = memory.load(named)?;
+            self.lay_out();
+        } else if waiting == self.waiting {
+            return Ok(());
+        }
+        self.calls.extend(calls);
+        self.waiting = waiting;
+        self.status = Status::new(named, &self.conversation, &self.calls, &self.waiting);
+        Ok(())
+    }
+
+    /// The row under the cursor.
+    pub fn row(&self) -> Option<Row> {
+        self.rows.get(self.cursor.selected()?).copied()
+    }
+
+    /// Shows what the block under the cursor hides.
+    pub fn expand(&mut self) {
+        if let Some(Row { id: Id::Block(id), .. }) = self.row() {
+            self.open.insert(id);
+            self.lay_out();
+        }
+    }
+
+    /// Closes the block under the cursor, or else goes to the block that the cursor is in.
+    pub fn collapse(&mut self) {
+        let (Some(row), Some(index)) = (self.row(), self.cursor.selected()) else { return };
+        match row.id {
+            Id::Block(id) if self.open.remove(&id) => self.lay_out(),
+            _ => {
+                self.cursor.select(self.rows[..index].iter().rposition(|outer| outer.level < row.level).or(Some(index)))
+            }
+        }
+    }
+
+    /// Makes the rows again. The cursor stays on its row, or else near its step.
+    fn lay_out(&mut self) {
+        let old = self.row();
+        self.rows = tree::rows(&self.conversation, &self.open);
+        let same = self.rows.iter().position(|row| Some(*row) == old);
+        let near = || self.rows.iter().rposition(|row| old.is_some_and(|old| row.depth <= old.depth));
+        self.cursor.select(same.or_else(near).or(Some(0)));
+    }
+
+    pub fn is_pinned(&self, depth: usize) -> bool {
+        self.conversation.state.pins.contains(&Anchor::at(&self.conversation.path, depth))
+    }
+
+    pub fn caption(&mut self, memory: &Memory, id: Ref, depth: usize) -> &Caption {
+        if !self.captions.contains_key(&id) {
+            let originals =
+                memory.recall(&self.conversation, |recall| recall.originals(&self.conversation.path, depth));
+            self.captions.extend(originals.unwrap_or_default().into_iter().map(|original| {
+                let start = one_line(&plain(&original.text[..original.text.floor_char_boundary(2000)]), 400);
+                let (label, tokens) = (one_line(&plain(&original.label), 40), tokens::of_text(&original.text));
+                (original.id, Caption { label, tokens, start })
+            }));
+        }
+        let unreadable = || Caption { label: "?".into(), tokens: 0, start: "cannot be read from the store".into() };
+        self.captions.entry(id).or_insert_with(unreadable)
+    }
+}

@@ -1,0 +1,137 @@
+//! Draws the lists. Only the rows in sight are made, so their length does not matter.
+
+use std::ops::Range;
+use std::path::Path;
+
+use bilifold_core::block::Author;
+use bilifold_core::ids::Id;
+use bilifold_core::orders::Order;
+use bilifold_core::search::Hit;
+use bilifold_core::text::one_line;
+use bilifold_core::tokens::{self, short};
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::{Color, Style, Stylize};
+use ratatui::text::{Line, Span, Text};
+use ratatui::widgets::{HighlightSpacing, List, ListState};
+
+use super::chosen::Chosen;
+use super::state::{Focus, Top};
+use super::tree::Row;
+use crate::memory::{Memory, Named};
+use crate::output::{plain, tint};
+
+pub fn conversations(frame: &mut Frame, area: Rect, top: &mut Top, now: i64) {
+    let all = &top.memory.all;
+    let shown = in_sight(&mut top.cursor, all.len(), area);
+    let lines = all[shown].iter().map(|named| conversation(named, now, area.width >= 60));
+    render(frame, area, lines, &top.cursor, top.focus == Focus::Conversations);
+}
+
+fn conversation(named: &Named, now: i64, with_project: bool) -> Line<'static> {
+    let about = &named.listed.about;
+    let column = |text: &str, width: usize| format!("{:width$} ", one_line(&plain(text), width - 1));
+    let project = named.directory().and_then(Path::file_name).unwrap_or("-".as_ref()).to_string_lossy();
+    let title = if about.title.is_empty() { &named.name } else { &about.title };
+    Line::from(vec![
+        format!("{:>4} ", age(now - named.listed.updated)).dim(),
+        column(about.host.as_deref().unwrap_or("-"), 9).dim(),
+        if with_project { column(&project, 13).dim() } else { Span::default() },
+        if named.is_sub_agent() { "↳ ".into() } else { Span::default() },
+        one_line(&plain(title), 200).into(),
+    ])
+}
+
+fn age(milliseconds: i64) -> String {
+    match milliseconds / 1000 {
+        ..5 => "now".into(),
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..86_400 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+pub fn tree(frame: &mut Frame, area: Rect, top: &mut Top) {
+    let Some(chosen) = &mut top.chosen else { return };
+    let shown = in_sight(&mut chosen.cursor, chosen.rows.len(), area);
+    let lines: Vec<_> = shown.map(|index| tree_row(chosen, &top.memory, chosen.rows[index])).collect();
+    render(frame, area, lines.into_iter(), &chosen.cursor, top.focus == Focus::Tree);
+}
+
+fn tree_row(chosen: &mut Chosen, memory: &Memory, row: Row) -> Line<'static> {
+    let mut notes: Vec<_> = chosen.waiting.iter().filter_map(|order| waiting_note(order, row.id)).collect();
+    let (name, sizes, about) = match row.id {
+        Id::Message(id) => {
+            notes.extend(chosen.is_pinned(row.depth).then_some("pinned"));
+            let caption = chosen.caption(memory, id, row.depth);
+            (
+                format!("  {id} ").into(),
+                format!("{:<9} {:>5}  ", caption.label, short(caption.tokens)),
+                caption.start.clone(),
+            )
+        }
+        Id::Block(id) => {
+            let Some(block) = chosen.conversation.block(id) else { return Line::default() };
+            notes.extend((block.author == Author::Digest).then_some("digest"));
+            notes.extend((block.author == Author::User).then_some("corrected"));
+            let name = format!("{} {:<6} ", if chosen.open.contains(&id) { '▾' } else { '▸' }, id.to_string());
+            let sizes =
+                format!("{:>6} →  {:>5}  ", short(block.original_tokens), short(tokens::of_text(&block.text())));
+            let about = if block.topic.is_empty() { &block.summary } else { &block.topic };
+            (Span::styled(name, tint(Color::Cyan).bold()), sizes, one_line(&plain(about), 400))
+        }
+    };
+    let notes = notes.into_iter().map(|note| Span::styled(format!("[{note}] "), tint(Color::Yellow)));
+    let start = ["│ ".repeat(row.level.min(12)).dim(), name, sizes.dim()];
+    start.into_iter().chain(notes).chain([about.into()]).collect()
+}
+
+fn waiting_note(order: &Order, id: Id) -> Option<&'static str> {
+    let (subject, note) = match *order {
+        Order::Compact { .. } => return None,
+        Order::Unfold(block) => (Id::Block(block), "unfold waiting"),
+        Order::Correct(block, _) => (Id::Block(block), "correction waiting"),
+        Order::Pin(message) => (Id::Message(message), "pin waiting"),
+        Order::Unpin(message) => (Id::Message(message), "unpin waiting"),
+    };
+    (subject == id).then_some(note)
+}
+
+pub fn hits(frame: &mut Frame, area: Rect, hits: &[Hit], cursor: &mut ListState) {
+    let item = |hit: &Hit| {
+        let head = Line::from(vec![
+            Span::styled(hit.id.to_string(), tint(Color::Cyan).bold()),
+            format!(" {}", plain(&hit.label)).dim(),
+        ]);
+        let lines = hit.lines.iter().map(|line| format!("  {}", one_line(&plain(line), 400)).into());
+        [head].into_iter().chain(lines).collect::<Text>()
+    };
+    frame.render_stateful_widget(
+        List::new(hits.iter().map(item)).highlight_symbol("> ").highlight_style(Style::new().bold()),
+        area,
+        cursor,
+    );
+}
+
+/// Scrolls no further than the cursor needs, and gives the rows that then show.
+fn in_sight(cursor: &mut ListState, count: usize, area: Rect) -> Range<usize> {
+    let (height, selected) = (usize::from(area.height).max(1), cursor.selected().unwrap_or(0));
+    let first = cursor.offset().clamp(selected.saturating_sub(height - 1), selected).min(count.saturating_sub(height));
+    *cursor.offset_mut() = first;
+    first..count.min(first + height)
+}
+
+fn render(
+    frame: &mut Frame,
+    area: Rect,
+    lines: impl Iterator<Item = Line<'static>>,
+    cursor: &ListState,
+    has_keys: bool,
+) {
+    let style = if has_keys { Style::new().fg(Color::Reset).not_dim().reversed() } else { Style::new() };
+    let list =
+        List::new(lines).highlight_symbol("> ").highlight_spacing(HighlightSpacing::Always).highlight_style(style);
+    let selected = cursor.selected().map(|selected| selected.saturating_sub(cursor.offset()));
+    frame.render_stateful_widget(list, area, &mut ListState::default().with_selected(selected));
+}

@@ -1,0 +1,203 @@
+//! What the screen holds, and what can be done to it.
+
+use anyhow::{Context, Result};
+use bilifold_core::block::Author;
+use bilifold_core::ids::{BlockId, Id, Ref};
+use bilifold_core::orders::Order;
+use bilifold_core::path::{self, Anchor};
+use bilifold_core::search::{Hit, search};
+use bilifold_core::text::head_and_tail;
+use bilifold_store::{Home, Store};
+use ratatui::widgets::ListState;
+
+use super::chosen::Chosen;
+use super::reader::Reader;
+use crate::memory::{Memory, Named};
+use crate::orders;
+
+const HITS: usize = 50;
+/// A block of more tokens opens one tier down, since its originals would take seconds to read.
+const ORIGINALS_TOKENS: u64 = 1_000_000;
+const READER_BYTES: usize = 16 << 20;
+
+pub struct Top {
+    home: Home,
+    pub memory: Memory,
+    pub cursor: ListState,
+    pub chosen: Option<Chosen>,
+    pub focus: Focus,
+    /// What lies over the main screen. The last is on top.
+    pub layers: Vec<Layer>,
+    /// Whether the chart shows every call, and not only the newest.
+    pub whole_chart: bool,
+    /// How the last key went.
+    pub message: Option<Result<String, String>>,
+    /// Why the store cannot be read.
+    pub trouble: Option<String>,
+    pub errand: Option<Errand>,
+    /// The height of the list or text that has the keys.
+    pub page: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Focus {
+    Conversations,
+    Tree,
+}
+
+pub enum Layer {
+    Reader(Reader),
+    Query(String),
+    Hits {
+        query: String,
+        hits: Vec<Hit>,
+        cursor: ListState,
+    },
+    /// An order that costs something, before the user has said yes.
+    Confirm(Order),
+}
+
+/// Work that needs the terminal, or is slow enough that the screen should be drawn first.
+#[derive(Debug, PartialEq)]
+pub enum Errand {
+    Quit,
+    Load,
+    Search(String),
+    Settings,
+    Correct(BlockId),
+}
+
+impl Top {
+    pub fn new(home: &Home, row: Option<i64>) -> Self {
+        let mut top = Self {
+            home: home.clone(),
+            memory: Memory { store: Store::new(home), all: Vec::new() },
+            cursor: ListState::default(),
+            chosen: None,
+            focus: Focus::Conversations,
+            layers: Vec::new(),
+            whole_chart: false,
+            message: None,
+            trouble: None,
+            errand: None,
+            page: 10,
+        };
+        top.trouble = top.read(row).err().map(|error| format!("{error:#}"));
+        top
+    }
+
+    /// The conversation under the cursor.
+    pub fn named(&self) -> Option<&Named> {
+        self.memory.all.get(self.cursor.selected()?)
+    }
+
+    /// Takes up what has changed in the store. What cannot be read stays as it was.
+    pub fn refresh(&mut self) {
+        self.trouble = self.read(self.named().map(|named| named.listed.row)).err().map(|error| format!("{error:#}"));
+    }
+
+    fn read(&mut self, row: Option<i64>) -> Result<()> {
+        self.memory = Memory::open(&self.home)?;
+        let index = self.memory.all.iter().position(|named| Some(named.listed.row) == row).unwrap_or(0);
+        self.cursor.select(Some(index));
+        match (&mut self.chosen, self.memory.all.get(index)) {
+            (Some(chosen), Some(named)) if chosen.status.row == named.listed.row => chosen.refresh(&self.memory, named),
+            (chosen, named) => {
+                if chosen.take().is_some() {
+                    self.layers.clear();
+                }
+                *chosen = named.map(|named| Chosen::load(&self.memory, named)).transpose()?;
+                Ok(())
+            }
+        }
+    }
+
+    /// The block or message that a key acts on.
+    pub fn subject(&self) -> Option<Id> {
+        match self.layers.last() {
+            Some(Layer::Reader(reader)) => reader.subject,
+            Some(Layer::Hits { hits, cursor, .. }) => hits.get(cursor.selected()?).map(|hit| hit.id),
+            _ => self.chosen.as_ref().filter(|_| self.focus == Focus::Tree)?.row().map(|row| row.id),
+        }
+    }
+
+    /// Opens a message, or a block as the model reads it.
+    pub fn open(&mut self, id: Id, offset: usize) {
+        let block =
+            if let Id::Block(id) = id { self.chosen.as_ref().and_then(|it| it.conversation.block(id)) } else { None };
+        let Some(block) = block else { return self.open_originals(id, offset) };
+        let author = match block.author {
+            Author::Model => "the model's summary",
+            Author::Digest => "a digest by code",
+            Author::User => "your summary",
+        };
+        let title = format!("{id}, {author} of {} to {}", block.refs.0, block.refs.1);
+        self.layers.push(Layer::Reader(Reader::new(title, Some(id), &block.text(), 0)));
+    }
+
+    pub fn open_originals(&mut self, id: Id, offset: usize) {
+        let Some(chosen) = &self.chosen else { return };
+        let block = if let Id::Block(id) = id { chosen.conversation.block(id) } else { None };
+        let full = block.is_none_or(|block| block.children.is_empty() || block.original_tokens <= ORIGINALS_TOKENS);
+        match self.memory.recall(&chosen.conversation, |recall| recall.restore(id, full)) {
+            Ok(restored) => {
+                let title = match block {
+                    None => format!("{id}, {}", restored.label),
+                    Some(_) if full => format!("{id}, originals"),
+                    Some(_) => format!("{id}, one tier down; for all, run: bilifold show {id} --full"),
+                };
+                let text = head_and_tail(&restored.text, READER_BYTES, &format!("; run: bilifold show {id}"));
+                self.layers.push(Layer::Reader(Reader::new(title, Some(id), &text, offset)));
+            }
+            Err(missing) => self.message = Some(Err(missing.to_string())),
+        }
+    }
+
+    pub fn search(&mut self, query: &str) {
+        let Some(chosen) = &self.chosen else { return };
+        let hits = self.memory.recall(&chosen.conversation, |recall| search(recall, query, HITS));
+        self.message = hits.is_empty().then(|| Err(format!("nothing matches {query:?}")));
+        if !hits.is_empty() {
+            let cursor = ListState::default().with_selected(Some(0));
+            self.layers.push(Layer::Hits { query: query.into(), hits, cursor });
+        }
+    }
+
+    /// Pins a message, or unpins one that is pinned or about to be.
+    pub fn toggle_pin(&mut self, id: Ref) {
+        let Some(chosen) = &self.chosen else { return };
+        let next = orders::obeyed(&chosen.conversation, &chosen.waiting);
+        let at = path::depth_of(&next.path, id).map(|depth| Anchor::at(&next.path, depth));
+        self.order(&if at.is_some_and(|at| next.state.pins.contains(&at)) { Order::Unpin(id) } else { Order::Pin(id) });
+    }
+
+    pub fn order(&mut self, order: &Order) {
+        self.report(|store, row, chosen| orders::leave(store, row, &chosen.conversation, order));
+    }
+
+    pub fn compact(&mut self) {
+        let Some(named) = self.named() else { return };
+        let waits = "compact waits for the conversation's next request";
+        self.message = Some(match orders::compact(&self.home, &self.memory, named, None, &|_| {}) {
+            Ok(Ok(_)) => Ok(format!("a snapshot is saved, and {waits}")),
+            Ok(Err(error)) => Err(format!("{waits}, but no snapshot was saved: {error:#}")),
+            Err(error) => Err(format!("{error:#}")),
+        });
+        self.refresh();
+    }
+
+    /// Runs the user's editor, so the terminal must be handed back first.
+    pub fn correct(&mut self, id: BlockId) {
+        self.report(|store, row, chosen| match orders::edit_summary(store, row, &chosen.conversation, id)? {
+            Some(order) => orders::leave(store, row, &chosen.conversation, &order),
+            None => Ok(format!("{id} is unchanged")),
+        });
+    }
+
+    fn report(&mut self, job: impl FnOnce(&Store, i64, &Chosen) -> Result<String>) {
+        let chosen = self.chosen.as_ref().context("there is no conversation yet");
+        let outcome = chosen.and_then(|chosen| job(&self.memory.store, chosen.status.row, chosen));
+        self.message = Some(outcome.map_err(|error| format!("{error:#}")));
+        self.refresh();
+    }
+}
