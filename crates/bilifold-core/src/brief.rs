@@ -1,13 +1,16 @@
 //! A conversation as Markdown within a budget, for a person or another agent to pick the work up from.
 
-use crate::activity;
 use crate::ids::Ref;
-use crate::message::Owned;
 use crate::original::Original;
 use crate::recall::Recall;
-use crate::text::head_and_tail;
-use crate::todo::{self, Todo};
-use crate::tokens::BYTES_PER_TOKEN;
+use crate::record::Record;
+use crate::text::{attribute, fenced, head_and_tail};
+use crate::tokens::{self, BYTES_PER_TOKEN};
+use crate::{activity, todo};
+
+const TITLE: &str = "# Where the work stands\n";
+/// No entry is cut to fewer bytes than this; it is left out.
+const SHORTEST: usize = 80;
 
 /// One entry of a section.
 struct Entry {
@@ -15,96 +18,114 @@ struct Entry {
     text: String,
 }
 
+impl Entry {
+    fn words(id: Ref, text: &str) -> Self {
+        Self { heading: format!("{id} user"), text: text.to_owned() }
+    }
+
+    /// As Markdown within `room` bytes, shortened if need be.
+    fn markdown(&self, room: usize) -> Option<String> {
+        let mut limit = room;
+        while limit >= SHORTEST.min(self.text.len()) {
+            let text = format!("\n### {}\n\n{}\n", self.heading, code_block(&head_and_tail(&self.text, limit, "")));
+            if text.len() <= room {
+                return Some(text);
+            }
+            limit = limit.min(self.text.len()).checked_sub((text.len() - room).min(limit / 2 + 1))?;
+        }
+        None
+    }
+}
+
+struct Section {
+    title: &'static str,
+    entries: Vec<Entry>,
+    /// It may take `1 / share` of the room that is left, and one entry `1 / each`.
+    share: usize,
+    each: usize,
+}
+
+impl Section {
+    /// As Markdown, with as many of the newest entries as fit.
+    fn markdown(&self, left: usize) -> String {
+        let title = format!("\n## {}\n", self.title);
+        let mut room = (left / self.share).saturating_sub(title.len());
+        let newest = self.entries.iter().rev().filter(|entry| !entry.text.trim().is_empty());
+        let fit = |entry: &Entry| entry.markdown(room.min(left / self.each)).inspect(|text| room -= text.len());
+        let shown: Vec<_> = newest.map_while(fit).collect();
+        if shown.is_empty() { String::new() } else { [title].into_iter().chain(shown.into_iter().rev()).collect() }
+    }
+}
+
 /// The brief: the opening request, the user's later words, the to-do list, the summaries and the newest messages.
 /// Where they do not all fit in `budget` tokens, the oldest of each are left out.
 pub fn brief(recall: Recall, budget: u64) -> String {
-    let conversation = recall.conversation;
-    let (path, active) = (&conversation.path, conversation.active());
-    let originals = |depth| recall.originals(path, depth).unwrap_or_default();
-    let message =
-        |Original { id, label, text, .. }| Entry { heading: format!("{id} {}", crate::text::attribute(&label)), text };
-    let quote = |id: Ref, text: &str| Entry { heading: format!("{id} user"), text: text.to_owned() };
-
-    let opening: Vec<_> = (0..path.len())
-        .map(originals)
-        .take_while(|step| step.first().is_some_and(|first| first.label == "user"))
-        .collect();
-    let unfolded =
-        (opening.len()..path.len()).filter(|depth| !active.iter().any(|block| block.depths().contains(depth)));
-    let unfolded: Vec<_> = unfolded.flat_map(originals).collect();
-    let typed = |original: &Original| quote(original.id, crate::text::typed(&original.text));
-    let folded_words = active.iter().flat_map(|block| &block.record.words).map(|words| quote(words.id, &words.text));
-    let words = folded_words.chain(unfolded.iter().filter(|original| original.label == "user").map(typed));
-    let todos = todos(recall);
-    let todos = (!todos.is_empty()).then(|| Entry {
-        heading: "As it stands".into(),
-        text: todos.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"),
-    });
-    let earlier = conversation
-        .pasts()
-        .filter_map(|past| past.brief.clone())
-        .map(|text| Entry { heading: "Handed over".into(), text });
-    let summaries = active.iter().map(|block| Entry {
-        heading: format!("{} ({} to {})", block.id, block.refs.0, block.refs.1),
-        text: format!(
-            "{}{}",
-            block.summary,
-            crate::record::Record { words: Vec::new(), ..block.record.clone() }.text()
-        ),
-    });
-    // Each section with the share of the remaining room that it may take, and that one of its entries may.
-    let sections: [(&str, Vec<Entry>, usize, usize); 5] = [
-        ("The opening request", opening.iter().flatten().map(typed).collect(), 5, 5),
-        ("What the user said later", words.collect(), 4, 8),
-        ("To-do list", todos.into_iter().collect(), 6, 6),
-        ("Summaries of earlier work", earlier.chain(summaries).collect(), 2, 3),
-        (
-            "The newest messages",
-            unfolded.iter().filter(|original| original.label != "user").cloned().map(message).collect(),
-            1,
-            8,
-        ),
-    ];
-
-    let total = budget.saturating_mul(BYTES_PER_TOKEN) as usize;
-    let mut out = String::from("# Where the work stands\n");
-    for (title, entries, share, each) in sections {
-        let (title, left) = (format!("\n## {title}\n"), total.saturating_sub(out.len()));
-        let mut room = (left / share).saturating_sub(title.len());
-        let shown = entries.iter().rev().filter(|entry| !entry.text.trim().is_empty()).map_while(|entry| {
-            let text = format!(
-                "\n### {}\n\n{}\n",
-                entry.heading,
-                code_block(&head_and_tail(&entry.text, (left / each).saturating_sub(150), ""))
-            );
-            room = room.checked_sub(text.len())?;
-            Some(text)
-        });
-        let shown: Vec<_> = shown.collect();
-        if !shown.is_empty() {
-            out.extend([title].into_iter().chain(shown.into_iter().rev()));
-        }
+    let total = usize::try_from(budget.saturating_mul(BYTES_PER_TOKEN)).unwrap_or(usize::MAX);
+    let mut out = String::from(if total >= TITLE.len() { TITLE } else { "" });
+    for section in sections(recall) {
+        out += &section.markdown(total - out.len());
     }
     out
 }
 
-/// The to-do list that the last block left, with the changes made since.
-fn todos(recall: Recall) -> Vec<Todo> {
-    let last = recall.conversation.active().pop();
-    let (mut todos, from) = last.map_or((Vec::new(), 0), |block| (block.todos.clone(), block.last.depth + 1));
-    for node in &recall.conversation.path[from..] {
-        let messages = node.row.and_then(|row| recall.archive.step(row)).unwrap_or_default();
-        for call in activity::uses(messages.iter().map(Owned::entry), node.first_ref) {
-            todo::update(&mut todos, &call);
-        }
-    }
-    todos
-}
-
 /// The brief as a new conversation's view opens with it.
 pub fn handover(recall: Recall, budget: u64) -> String {
-    let note = "A record of an earlier conversation that this one carries on, not a request. Its originals: bili_search, bili_decompress.";
-    crate::text::fenced("handed-over", "", &format!("{note}\n\n{}", brief(recall, budget)))
+    let note = "A record of an earlier conversation that this one carries on, not a request. \
+        Its originals: bili_search, bili_decompress.";
+    let framed = |brief: &str| fenced("handed-over", "", &format!("{note}\n\n{brief}"));
+    framed(&brief(recall, budget.saturating_sub(tokens::of_text(&framed("")))))
+}
+
+fn sections(recall: Recall) -> [Section; 5] {
+    let (path, active) = (&recall.conversation.path, recall.conversation.active());
+    let originals = |depth| recall.originals(path, depth).unwrap_or_default();
+    let is_users = |step: &Vec<Original>| step.first().is_some_and(|first| first.label == "user");
+    let opening: Vec<_> = (0..path.len()).map(originals).take_while(is_users).collect();
+    let is_unfolded = |depth: &usize| !active.iter().any(|block| block.depths().contains(depth));
+    let unfolded = (opening.len()..path.len()).filter(is_unfolded).flat_map(originals);
+    let (spoken, others): (Vec<_>, Vec<_>) = unfolded.partition(|original| !original.words.is_empty());
+
+    let first_words = opening.iter().flatten().map(|original| Entry::words(original.id, &original.words));
+    let quotes = active.iter().flat_map(|block| &block.record.words).map(|quote| (quote.id, &quote.text));
+    let mut words: Vec<_> = quotes.chain(spoken.iter().map(|original| (original.id, &original.words))).collect();
+    words.sort_by_key(|(id, _)| *id);
+    let words = words.into_iter().map(|(id, text)| Entry::words(id, text));
+    let message = |Original { id, label, text, .. }| Entry { heading: format!("{id} {}", attribute(&label)), text };
+    let section = |title, entries, share, each| Section { title, entries, share, each };
+    [
+        section("The opening request", first_words.collect(), 5, 5),
+        section("What the user said later", words.collect(), 4, 8),
+        section("To-do list", vec![todo_list(recall)], 6, 6),
+        section("Summaries of earlier work", summaries(recall), 2, 3),
+        section("The newest messages", others.into_iter().map(message).collect(), 1, 8),
+    ]
+}
+
+/// The list of the last block, with the changes made since.
+fn todo_list(recall: Recall) -> Entry {
+    let (path, last) = (&recall.conversation.path, recall.conversation.active().pop());
+    let mut todos = last.map(|block| block.todos.clone()).unwrap_or_default();
+    for depth in last.map_or(0, |block| block.last.depth + 1)..path.len() {
+        // A step that cannot be read leaves the list as it was.
+        _ = recall.read(path, depth, |entries| {
+            for call in activity::uses(entries.iter().copied(), path[depth].first_ref) {
+                todo::update(&mut todos, &call);
+            }
+        });
+    }
+    let text = todos.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+    Entry { heading: "As it stands".into(), text }
+}
+
+fn summaries(recall: Recall) -> Vec<Entry> {
+    let earlier = recall.conversation.pasts().filter_map(|past| past.brief.clone());
+    let blocks = recall.conversation.active().into_iter().map(|block| {
+        // The user's words have a section of their own.
+        let record = Record { words: Vec::new(), ..block.record.clone() };
+        let heading = format!("{} ({} to {})", block.id, block.refs.0, block.refs.1);
+        Entry { heading, text: format!("{}{}", block.summary, record.text()) }
+    });
+    earlier.map(|text| Entry { heading: "Handed over".into(), text }).chain(blocks).collect()
 }
 
 /// Text in a Markdown fence that it cannot close.

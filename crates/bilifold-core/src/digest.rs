@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::json::{Json, MAX_DEPTH};
+use crate::json::{Json, MAX_DEPTH, Member};
 
 /// 128 bits of a BLAKE3 hash.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -57,11 +57,16 @@ impl Hasher {
             self.bytes(value.bytes());
             return;
         }
-        let mut members: Vec<_> = value.members().filter(|member| member.key != b"cache_control").collect();
+        let mut members: Vec<_> = value.members().filter(|member| !is_cache_mark(member)).collect();
         members.sort_by_key(|member| member.key);
-        self.0.update(b"(");
+        self.0.update(&value.bytes()[..1]);
         members.into_iter().for_each(|member| self.bytes(member.key).nested(member.value, depth + 1));
         value.items().for_each(|item| self.nested(item, depth + 1));
         self.0.update(b")");
     }
+}
+
+/// A tool's arguments or result may have a member of the same name, and that one is content.
+fn is_cache_mark(member: &Member) -> bool {
+    member.key == b"cache_control" && (!member.value.exists() || member.value.get("type").text() == "ephemeral")
 }

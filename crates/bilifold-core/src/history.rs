@@ -24,15 +24,15 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Reads the JSON array that `bytes` start with, and gives its layout and length.
+    /// Reads the JSON array that `bytes` start with, and gives its layout and length. An empty one gives `None`.
     ///
     /// Messages that `known` has seen are recognised by their bytes and not parsed again.
     pub fn read(shapes: &dyn Shapes, bytes: &[u8], known: &Self) -> Option<(Self, usize)> {
         let mut layout = Self { places: Vec::with_capacity(known.places.len() + 4), steps: Vec::new() };
         let (mut at, mut unchanged) = (0, 0);
-        while *bytes.get(at)? != b']' {
+        while at == 0 || *bytes.get(at)? != b']' {
             let index = layout.places.len();
-            if bytes[at] != if index == 0 { b'[' } else { b',' } {
+            if *bytes.get(at)? != if index == 0 { b'[' } else { b',' } {
                 return None;
             }
             let start = json::skip_space(bytes, at + 1);

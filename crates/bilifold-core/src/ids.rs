@@ -14,7 +14,7 @@ pub struct Ref(pub u32);
 pub struct BlockId(pub u32);
 
 /// A message or a block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Id {
     /// A message.
     Message(Ref),
@@ -32,7 +32,7 @@ impl FromStr for Id {
 
     /// Also takes what weak models write: another case, no zeros, brackets or a whole tag around it.
     fn from_str(text: &str) -> Result<Self, NotAnId> {
-        let inner = text.strip_suffix("</acp>").and_then(|tag| tag.rsplit('>').next()).unwrap_or(text);
+        let inner = text.trim_end().strip_suffix("</acp>").and_then(|tag| tag.rsplit('>').next()).unwrap_or(text);
         let bare = inner.trim_matches(|c: char| !c.is_alphanumeric()).to_ascii_lowercase();
         let id = match bare.strip_prefix('b') {
             Some(number) => number.parse().map(|number| Self::Block(BlockId(number))),

@@ -9,6 +9,10 @@ use serde_json::value::RawValue;
 
 /// Values nested deeper than this are handled as opaque bytes.
 pub const MAX_DEPTH: usize = 24;
+/// Larger numbers count nothing real. Leaving them out keeps sums of reported figures from overflowing.
+const MAX_NUMBER: u64 = 1 << 40;
+/// [`Json::plain`] repeats a key for each item of a list, so it cuts long ones.
+const KEY_BYTES: usize = 100;
 
 /// A range of bytes. Bodies are limited to far less than 4 GB.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,6 +46,8 @@ impl Span {
 }
 
 /// One value inside a document, or the absence of one. Asking an absent value for anything gives nothing.
+///
+/// Of members with the same key, the first counts.
 #[derive(Clone, Copy)]
 pub struct Json<'a> {
     source: &'a [u8],
@@ -60,12 +66,15 @@ pub struct Member<'a> {
 }
 
 impl<'a> Json<'a> {
+    /// No value.
+    pub const ABSENT: Self = Self { source: b"", span: Span { start: 0, end: 0 } };
+
     /// The document, if it is valid JSON.
     pub fn parse(source: &'a [u8]) -> Option<Self> {
         serde_json::from_slice::<&RawValue>(source).ok().map(|_| Self::valid(source))
     }
 
-    /// A document that is known to be valid.
+    /// A document that is known to be valid. Anything else gives answers of no use, but never a panic.
     pub fn valid(source: &'a [u8]) -> Self {
         let end = source.trim_ascii_end().len();
         Self { source, span: Span::new(skip_space(source, 0).min(end), end) }
@@ -116,21 +125,24 @@ impl<'a> Json<'a> {
         self.bytes() == b"true"
     }
 
-    /// A whole number, also one written as a string.
+    /// A whole number, also one written as a string or with `.0`.
     pub fn number(self) -> Option<u64> {
-        self.raw().trim_matches('"').trim().parse().ok()
+        let digits = self.raw().trim_matches('"').trim();
+        digits.strip_suffix(".0").unwrap_or(digits).parse().ok().filter(|&number| number <= MAX_NUMBER)
     }
 
-    /// The text of a string, and nothing for other values. A lone surrogate reads as U+FFFD.
+    /// The text of a string, and nothing for other values. A lone surrogate reads as replacement characters.
     pub fn text(self) -> Cow<'a, str> {
-        match self.bytes() {
-            [b'"', inner @ .., b'"'] if memchr::memchr(b'\\', inner).is_none() => {
-                str::from_utf8(inner).unwrap_or_default().into()
-            }
-            literal => {
-                serde_json::Deserializer::from_slice(literal).deserialize_bytes(Lossy).unwrap_or_default().into()
-            }
+        let literal @ [b'"', inner @ .., b'"'] = self.bytes() else { return "".into() };
+        if memchr::memchr(b'\\', inner).is_none() {
+            return str::from_utf8(inner).unwrap_or_default().into();
         }
+        serde_json::Deserializer::from_slice(literal).deserialize_bytes(Lossy).unwrap_or_default().into()
+    }
+
+    /// The text of a string, or any other value as written.
+    pub fn text_or_raw(self) -> Cow<'a, str> {
+        if self.is_string() { self.text() } else { self.raw().into() }
     }
 
     /// The members of an object, in order.
@@ -160,13 +172,13 @@ impl<'a> Json<'a> {
 
     /// The values under several keys, found in one pass.
     pub fn fields<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
-        let mut found = [self.absent(); N];
+        let mut found = [None; N];
         for member in self.members() {
             if let Some(index) = keys.iter().position(|key| key.as_bytes() == member.key) {
-                found[index] = member.value;
+                found[index].get_or_insert(member.value);
             }
         }
-        found
+        found.map(|value| value.unwrap_or(self.absent()))
     }
 
     /// The value under the first of these keys that has one.
@@ -196,14 +208,19 @@ impl<'a> Json<'a> {
 
     /// The value for reading: a string's text, or else a `key: value` line for each leaf.
     pub fn plain(self) -> Cow<'a, str> {
-        if self.is_string() {
-            return self.text();
+        if !self.is_object() && !self.is_array() {
+            return self.text_or_raw();
         }
-        let line = |(key, leaf): (&[u8], Self)| {
-            let value = if leaf.is_string() { leaf.text() } else { leaf.raw().into() };
-            format!("{}: {value}", String::from_utf8_lossy(key))
+        let line = |(key, leaf): (&[u8], Self)| match &key[..key.len().min(KEY_BYTES)] {
+            b"" => leaf.text_or_raw(),
+            key => format!("{}: {}", String::from_utf8_lossy(key), leaf.text_or_raw()).into(),
         };
         self.leaves().into_iter().map(line).collect::<Vec<_>>().join("\n").into()
+    }
+
+    /// The document up to the end of this value.
+    pub(crate) fn source(self) -> &'a [u8] {
+        &self.source[..self.span.end as usize]
     }
 
     fn absent(self) -> Self {
@@ -211,7 +228,7 @@ impl<'a> Json<'a> {
     }
 
     fn children(self, wanted: bool) -> impl Iterator<Item = Self> {
-        let source = &self.source[..self.span.end as usize];
+        let source = self.source();
         let mut at = if wanted { self.span.start as usize + 1 } else { source.len() };
         std::iter::from_fn(move || {
             let start = at + source.get(at..)?.iter().position(|b| !b.is_ascii_whitespace() && !b",:".contains(b))?;
@@ -231,6 +248,7 @@ impl Visitor<'_> for Lossy {
     }
 
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+        // The strict check is several times faster, and nearly always passes.
         Ok(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned))
     }
 }

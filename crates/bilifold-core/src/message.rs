@@ -57,6 +57,11 @@ impl Slot {
         string.is_string().then(|| Self { at: string.span().start + 1, before: "", after: "\\n", close: None })
     }
 
+    /// In an item of its own before `item`. `opening` is that item's JSON up to the text, which must end it.
+    pub fn before(item: Json, opening: &'static str) -> Self {
+        Self { at: item.span().start, before: opening, after: r#""},"#, close: None }
+    }
+
     /// The edits that put a text there.
     pub fn fill(self, text: &str) -> Vec<Splice> {
         let opening = Splice::insert(self.at, format!("{}{}{}", self.before, escape(text), self.after));
@@ -67,12 +72,24 @@ impl Slot {
 /// An image or a document.
 #[derive(Clone, Debug)]
 pub struct Media {
-    /// The item that a text part can replace.
+    /// The item that holds it.
     pub span: Span,
     /// The string with its base64 data or its URL.
     pub data: Span,
     /// The estimate of its tokens.
     pub tokens: u64,
+    /// Where a note on it goes, if no text may stand in its own place.
+    pub note: Option<Slot>,
+}
+
+impl Media {
+    /// The edits that take it out of its message and leave a note.
+    pub fn left_out(&self, shapes: &dyn Shapes, note: &str) -> Vec<Splice> {
+        match self.note {
+            Some(slot) => slot.fill(note).into_iter().chain([Splice::remove(self.span)]).collect(),
+            None => vec![Splice::replace(self.span, shapes.text_part(note))],
+        }
+    }
 }
 
 /// One part of a message.
@@ -132,8 +149,8 @@ impl Part {
     }
 
     /// Reasoning. Its `seal` is the signature or encrypted form, which is billed even where the text is left out.
-    pub fn thinking(whole: Json, text: Json, seal: Json) -> Self {
-        let part = Self::new(Kind::Thinking, whole, &[text], Vec::new());
+    pub fn thinking(whole: Json, texts: &[Json], seal: Json) -> Self {
+        let part = Self::new(Kind::Thinking, whole, texts, Vec::new());
         let tokens = part.tokens.max(seal.span().size() as u64 / 6);
         Self { tokens, digest: part.digest.then(Digest::of(seal.bytes())), ..part }
     }
@@ -237,7 +254,7 @@ impl<'a> Entry<'a> {
     /// The text of one of its parts; for a call, the arguments as they were written.
     pub fn text(self, part: &Part) -> Cow<'a, str> {
         let read = |span: &Span| match self.at(*span) {
-            value if part.kind == Kind::Call && !value.is_string() => value.raw().into(),
+            value if part.kind == Kind::Call => value.text_or_raw(),
             value => value.plain(),
         };
         match &part.texts[..] {

@@ -1,7 +1,9 @@
 //! A model's window and prices, and where each figure comes from.
 
 use std::fmt;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::settings::Settings;
@@ -145,44 +147,54 @@ impl Row {
 
     fn find(name: &str) -> Option<Self> {
         let name = name.to_ascii_lowercase();
-        let has = |word| name.contains(word);
-        let version = |family| name.split_once(family).map(|(_, rest)| version_in(rest));
+        let version = |family| name.rsplit_once(family).map(|(_, rest)| version_in(rest));
         if let Some(version) = version("claude") {
-            let flagship = has("fable") || has("mythos");
-            let wide = flagship || version >= if has("haiku") { (5, 5) } else { (4, 6) };
-            let read = match version {
-                _ if flagship && version >= (5, 1) => 0.025,
-                _ if !has("haiku") && version >= (5, 5) => 0.05,
-                _ => 0.1,
-            };
-            let row = Self::new(if wide { 1_000_000 } else { 200_000 }, read, 1.25, 5.0);
-            return Some(Self { binds_thinking: version >= (5, 1), ..row });
+            return Some(Self::claude(&name, version));
         }
-        if let Some(version) = version("gpt-").filter(|&version| version >= (5, 0) && !has("oss")) {
-            let window = if version < (5, 4) || has("mini") || has("nano") { 272_000 } else { 922_000 };
-            return Some(match version {
-                _ if version >= (6, 1) => Self::new(window, 0.05, 1.25, 5.0),
-                _ if version >= (5, 6) => Self::new(window, 0.1, 1.25, 6.0),
-                _ => Self::new(window, 0.1, 1.0, 6.0),
-            });
-        }
-        let since = |family, first| version(family).is_some_and(|version| version >= first);
-        match () {
-            () if since("gemini", (4, 0)) => Some(Self::new(1_048_576, 0.05, 1.0, 5.0)),
-            () if since("gemini", (2, 5)) => Some(Self::new(1_048_576, 0.1, 1.0, 6.0)),
-            () if since("deepseek-v", (4, 0)) => Some(Self::new(1_000_000, 0.03, 1.0, 4.0)),
-            () if since("glm", (5, 2)) => Some(Self::new(1_000_000, 0.2, 1.0, 4.0)),
-            () if since("glm", (5, 0)) => Some(Self::new(200_000, 0.2, 1.0, 4.0)),
-            () if since("kimi", (3, 0)) => Some(Self::new(1_000_000, 0.1, 1.0, 5.0)),
-            () if since("kimi", (2, 5)) => Some(Self::new(262_144, 0.2, 1.0, 5.0)),
-            () => None,
-        }
+        let is_newest =
+            |(family, since, _): &(&'static str, Version, Self)| version(family).is_some_and(|own| own >= *since);
+        let (family, _, row) = TABLE.into_iter().find(is_newest).filter(|_| !name.contains("gpt-oss"))?;
+        let is_small = family == "gpt-" && (name.contains("mini") || name.contains("nano"));
+        Some(if is_small { Self { window: 272_000, ..row } } else { row })
+    }
+
+    fn claude(name: &str, version: Version) -> Self {
+        let (is_haiku, is_fable) = (name.contains("haiku"), name.contains("fable"));
+        let is_wide = is_fable || name.contains("mythos") || version >= if is_haiku { (5, 5) } else { (4, 6) };
+        let read = match version {
+            _ if is_fable && version >= (5, 1) => 0.025,
+            _ if !is_haiku && version >= (5, 5) => 0.05,
+            _ => 0.1,
+        };
+        let row = Self::new(if is_wide { 1_000_000 } else { 200_000 }, read, 1.25, 5.0);
+        Self { binds_thinking: version >= (5, 1), ..row }
     }
 }
 
-/// The first two short numbers in a name. Longer ones are dates and sizes.
-fn version_in(name: &str) -> (u8, u8) {
-    let numbers = name.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
-    let mut numbers = numbers.map_while(|digits| digits.parse().ok().filter(|_| digits.len() == 1));
-    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+type Version = (u8, u8);
+
+/// A family, the version from which the row holds, and the row. Newer versions come first.
+const TABLE: [(&str, Version, Row); 12] = [
+    ("gpt-", (6, 1), Row::new(922_000, 0.05, 1.25, 5.0)),
+    ("gpt-", (6, 0), Row::new(922_000, 0.1, 1.25, 5.0)),
+    ("gpt-", (5, 6), Row::new(922_000, 0.1, 1.25, 6.0)),
+    ("gpt-", (5, 4), Row::new(922_000, 0.1, 1.0, 6.0)),
+    ("gpt-", (5, 0), Row::new(272_000, 0.1, 1.0, 6.0)),
+    ("gemini", (4, 0), Row::new(1_048_576, 0.05, 1.0, 5.0)),
+    ("gemini", (2, 5), Row::new(1_048_576, 0.1, 1.0, 6.0)),
+    ("deepseek-v", (4, 0), Row::new(1_000_000, 0.03, 1.0, 4.0)),
+    ("glm", (5, 2), Row::new(1_000_000, 0.2, 1.0, 4.0)),
+    ("glm", (5, 0), Row::new(200_000, 0.2, 1.0, 4.0)),
+    ("kimi", (3, 0), Row::new(1_000_000, 0.1, 1.0, 5.0)),
+    ("kimi", (2, 5), Row::new(262_144, 0.2, 1.0, 5.0)),
+];
+
+/// The version that a name's first number starts. Dates, sizes such as `9b` and marks such as `[1m]` are none.
+fn version_in(name: &str) -> Version {
+    static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new("^[^0-9]*([0-9])(?:[-._p]([1-9][0-9]?))?(?:[^0-9a-z]|$)").expect("a valid pattern")
+    });
+    let found = VERSION.captures(name);
+    let number = |group| found.as_ref()?.get(group)?.as_str().parse().ok();
+    (number(1).unwrap_or(0), number(2).unwrap_or(0))
 }

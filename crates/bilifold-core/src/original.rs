@@ -1,10 +1,14 @@
 //! A step's messages as things to read, one for each ref.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use crate::ids::Ref;
 use crate::json::Json;
 use crate::message::{Entry, Kind, Part, Role};
+
+/// The label of a result whose call lies in another step.
+const UNKNOWN_TOOL: &str = "tool";
 
 /// Every part of a step with the ref that it belongs to. Parts without a ref of their own go with the one before.
 pub fn parts<'a>(
@@ -47,7 +51,7 @@ pub fn tool_name<'a>(entries: impl Iterator<Item = Entry<'a>>, result: &'a Part)
         return &result.name;
     }
     let mut calls = entries.flat_map(|entry| entry.message.of(Kind::Call));
-    calls.find(|call| call.id == result.id).map_or("tool", |call| &call.name)
+    calls.find(|call| call.id == result.id).map_or(UNKNOWN_TOOL, |call| &call.name)
 }
 
 /// What one ref stands for.
@@ -59,33 +63,51 @@ pub struct Original {
     pub label: String,
     /// Its text. A reply's calls follow as lines, and what the host added follows a result or a user's message.
     pub text: String,
+    /// What the user typed in it, without anything that the host added.
+    pub words: String,
     /// Its images and documents, as base64 or URLs.
     pub media: Vec<String>,
 }
 
 /// The originals of one step.
 pub fn originals<'a>(entries: impl Iterator<Item = Entry<'a>> + Clone, first_ref: Ref) -> Vec<Original> {
+    let calls = entries.clone().flat_map(|entry| entry.message.of(Kind::Call));
+    let names: HashMap<_, _> = calls.map(|call| (&*call.id, &*call.name)).collect();
     let mut out: Vec<Original> = Vec::new();
-    for (id, entry, part) in parts(entries.clone(), first_ref) {
+    for (id, entry, part) in parts(entries, first_ref) {
         let index = (id.0 - first_ref.0) as usize;
         if index == out.len() {
             let label = match part.kind {
-                Kind::Result => tool_name(entries.clone(), part),
+                Kind::Result if part.name.is_empty() => names.get(&*part.id).copied().unwrap_or(UNKNOWN_TOOL),
+                Kind::Result => &part.name,
                 _ if entry.is_model() => "assistant",
                 _ => "user",
             };
-            out.push(Original { id, label: label.to_owned(), text: String::new(), media: Vec::new() });
+            out.push(Original {
+                id,
+                label: label.into(),
+                text: String::new(),
+                words: String::new(),
+                media: Vec::new(),
+            });
         }
         let Some(original) = out.get_mut(index) else { continue };
         let text = readable(entry, part);
-        if original.text.is_empty() {
-            original.text = text.into_owned();
-        } else if !text.is_empty() {
-            original.text.extend(["\n", &text]);
+        if part.kind == Kind::Text && entry.message.role == Role::User {
+            add_line(&mut original.words, crate::text::typed(&text).into());
         }
+        add_line(&mut original.text, text);
         original.media.extend(part.media.iter().map(|media| entry.at(media.data).text().into_owned()));
     }
     out
+}
+
+fn add_line(text: &mut String, line: Cow<str>) {
+    if text.is_empty() {
+        *text = line.into_owned();
+    } else if !line.is_empty() {
+        text.extend(["\n", &line]);
+    }
 }
 
 fn readable<'a>(entry: Entry<'a>, part: &Part) -> Cow<'a, str> {

@@ -6,7 +6,7 @@ use crate::block::Block;
 use crate::conversation::Conversation;
 use crate::history::History;
 use crate::ids::{Id, Ref};
-use crate::message::Owned;
+use crate::message::{Entry, Owned};
 use crate::original::{self, Original};
 use crate::path::{self, Node};
 
@@ -56,14 +56,19 @@ pub struct Restored {
 impl Recall<'_> {
     /// The originals of the step at `depth` of one of the conversation's paths.
     pub fn originals(self, path: &[Node], depth: usize) -> Result<Vec<Original>, Missing> {
+        self.read(path, depth, |entries| original::originals(entries.iter().copied(), path[depth].first_ref))
+    }
+
+    /// What `reader` makes of the messages of that step.
+    pub(crate) fn read<T>(self, path: &[Node], depth: usize, reader: impl FnOnce(&[Entry]) -> T) -> Result<T, Missing> {
         let node = &path[depth];
         // The store comes first: the host may have shortened its copy.
         if let Some(messages) = node.row.and_then(|row| self.archive.step(row)) {
-            return Ok(original::originals(messages.iter().map(Owned::entry), node.first_ref));
+            return Ok(reader(&messages.iter().map(Owned::entry).collect::<Vec<_>>()));
         }
         let is_live = self.conversation.path.get(depth).is_some_and(|own| own.id == node.id);
-        let history = self.live.filter(|_| is_live).ok_or(Missing::Unreadable(node.first_ref))?;
-        Ok(original::originals(history.entries(depth), node.first_ref))
+        let history = self.live.filter(|history| is_live && depth < history.steps().len());
+        Ok(reader(&history.ok_or(Missing::Unreadable(node.first_ref))?.entries(depth).collect::<Vec<_>>()))
     }
 
     /// A message, or a block one tier down; with `full`, a block down to its originals.
@@ -96,7 +101,7 @@ impl Recall<'_> {
                 depth = child.last.depth + 1;
                 continue;
             }
-            for Original { id, label, text, media } in self.originals(path, depth)? {
+            for Original { id, label, text, media, .. } in self.originals(path, depth)? {
                 restored.text.extend([&format!("--- {id} {label} ---\n"), &text, "\n"]);
                 restored.media.extend(media.into_iter().map(|data| (id, data)));
             }
@@ -108,9 +113,10 @@ impl Recall<'_> {
 
 /// A text cut into pages of at most `bytes`, at line ends where there are any. Joined, they give the text.
 pub fn pages(mut text: &str, bytes: usize) -> Vec<&str> {
-    let mut pages = Vec::new();
+    // A page holds one character at least.
+    let (mut pages, bytes) = (Vec::new(), bytes.max(4));
     while text.len() > bytes {
-        let most = text.floor_char_boundary(bytes.max(4));
+        let most = text.floor_char_boundary(bytes);
         let end = text[..most].rfind('\n').filter(|&at| at >= most / 2).map_or(most, |at| at + 1);
         pages.push(&text[..end]);
         text = &text[end..];

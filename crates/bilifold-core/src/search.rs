@@ -3,7 +3,9 @@
 //! The index only says which steps hold a term. That picks the candidates; they are then read, and ranked message by
 //! message. Rarity is counted within the conversation, so other conversations have no say in the order.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use memchr::memmem::Finder;
 
@@ -13,7 +15,8 @@ use crate::recall::Recall;
 use crate::terms;
 use crate::text::one_line;
 
-/// A longer query counts by its longest terms.
+/// A longer query counts by its start, and by the longest terms in that.
+const QUERY_BYTES: usize = 4000;
 const MOST_TERMS: usize = 24;
 /// A term in more steps than this is common; only its newest steps are listed.
 const MOST_STEPS_PER_TERM: usize = 600;
@@ -21,6 +24,13 @@ const MOST_STEPS_PER_TERM: usize = 600;
 const SPARE_CANDIDATES: usize = 24;
 /// How many steps are read where the index is no help.
 const UNINDEXED_STEPS: usize = 2000;
+/// How many steps are read for a query without a word.
+const WORDLESS_STEPS: usize = 300;
+/// How many matches of a term count in one text, and around how many the lines are weighed.
+const MOST_MATCHES: usize = 200;
+const MOST_LINES: usize = 24;
+/// What is in view anyway is of less use.
+const IN_VIEW: f64 = 0.8;
 const LINES_PER_HIT: usize = 3;
 const LINE_BYTES: usize = 240;
 /// BM25's constants, and the size in bytes of a typical message.
@@ -55,10 +65,10 @@ struct Term<'a> {
 
 /// The best hits for a query, best first. Any text is a valid query.
 pub fn search(recall: Recall, query: &str, limit: usize) -> Vec<Hit> {
-    let query = &query[..query.floor_char_boundary(4000)];
+    let query = &query[..query.floor_char_boundary(QUERY_BYTES)];
     let lowered = terms::lower(query);
     let mut words = terms::distinct(query, &lowered);
-    words.sort_by_key(|word| std::cmp::Reverse(word.len()));
+    words.sort_by_key(|word| Reverse(word.len()));
     words.truncate(MOST_TERMS);
     let phrase = lowered.trim();
     if phrase.is_empty() {
@@ -66,7 +76,7 @@ pub fn search(recall: Recall, query: &str, limit: usize) -> Vec<Hit> {
     }
 
     let paths: Vec<_> = recall.conversation.paths().collect();
-    let (mut terms, candidates) = candidates(recall, &paths, &words, limit + SPARE_CANDIDATES);
+    let (mut terms, candidates) = candidates(recall, &paths, &words, limit.saturating_add(SPARE_CANDIDATES));
     // The query as typed outranks its words in any order, and is all there is to a query of punctuation.
     if words != [phrase] {
         terms.push(Term {
@@ -80,26 +90,16 @@ pub fn search(recall: Recall, query: &str, limit: usize) -> Vec<Hit> {
         let folded = path > 0 || active.iter().any(|block| block.depths().contains(&depth));
         for original in recall.originals(paths[path], depth).unwrap_or_default() {
             let hit = judge(&terms, Id::Message(original.id), original.label, &original.text);
-            // What is in view anyway is of less use.
-            hits.extend(hit.map(|hit| Hit { score: hit.score * if folded { 1.0 } else { 0.8 }, ..hit }));
+            hits.extend(hit.map(|hit| Hit { score: hit.score * if folded { 1.0 } else { IN_VIEW }, ..hit }));
         }
     }
     for block in recall.conversation.known_blocks() {
-        hits.extend(judge(
-            &terms,
-            Id::Block(block.id),
-            "summary".into(),
-            &format!("{}\n{}", block.topic, block.summary),
-        ));
+        let text = format!("{}\n{}", block.topic, block.summary);
+        hits.extend(judge(&terms, Id::Block(block.id), "summary".into(), &text));
     }
     hits.sort_by(|one, other| other.score.total_cmp(&one.score));
-    let mut seen = Vec::new();
-    hits.retain(|hit| {
-        let is_new = seen.len() < limit && !seen.contains(&hit.id);
-        seen.extend(is_new.then_some(hit.id));
-        is_new
-    });
-    hits
+    let mut seen = HashSet::new();
+    hits.into_iter().filter(|hit| seen.insert(hit.id)).take(limit).collect()
 }
 
 /// The newest steps, at most `most`, that hold all of `words`. `None` if the index cannot be read.
@@ -134,19 +134,19 @@ fn candidates<'w>(recall: Recall, paths: &[&[Node]], words: &[&'w str], wanted: 
             None => found.len() as f64,
         };
         let weight = (1.0 + (steps - count + 0.5) / (count + 0.5)).ln();
-        match found.len() < MOST_STEPS_PER_TERM {
-            true => credit(&found, weight),
-            false => common.push((word, weight, found)),
+        if found.len() < MOST_STEPS_PER_TERM {
+            credit(&found, weight);
+        } else {
+            common.push((weight, found));
         }
         terms.push(Term { finder: Finder::new(word), weight });
     }
-    // A common term's list is cut short, so the index is asked for the steps that hold the rarest ones together.
-    common.sort_by(|one, other| other.1.total_cmp(&one.1));
-    if !common.is_empty() && words.len() > 1 {
-        let all = places(recall, paths, &words[..words.len().min(6)], 200).unwrap_or_default();
-        common.iter_mut().for_each(|(.., found)| found.extend(&all));
-    }
-    for (_, weight, mut found) in common {
+    // A common term's list is cut short, so the index is also asked for the steps that hold the longest terms together.
+    let together =
+        (!common.is_empty() && words.len() > 1).then(|| places(recall, paths, &words[..words.len().min(6)], 200));
+    let together = together.flatten().unwrap_or_default();
+    for (weight, mut found) in common {
+        found.extend(&together);
         found.sort_unstable();
         found.dedup();
         credit(&found, weight);
@@ -155,43 +155,64 @@ fn candidates<'w>(recall: Recall, paths: &[&[Node]], words: &[&'w str], wanted: 
     let rank =
         |(place, score): (Place, f64)| (place, score / (1.0 + 0.02 * (paths[place.0][place.1].tokens as f64).ln_1p()));
     let mut ranked: Vec<_> = scores.into_iter().map(rank).collect();
-    ranked.sort_by(|one, other| other.1.total_cmp(&one.1).then(other.0.1.cmp(&one.0.1)));
+    let age = |(path, depth): Place| (path, Reverse(depth));
+    ranked.sort_by(|one, other| other.1.total_cmp(&one.1).then(age(one.0).cmp(&age(other.0))));
     let mut chosen: Vec<_> = ranked.into_iter().take(wanted).map(|(place, _)| place).collect();
     let unindexed = (0..paths[0].len()).rev().take_while(|&depth| !indexed || paths[0][depth].row.is_none());
-    chosen.extend(unindexed.take(if words.is_empty() { 300 } else { UNINDEXED_STEPS }).map(|depth| (0, depth)));
+    chosen.extend(
+        unindexed.take(if words.is_empty() { WORDLESS_STEPS } else { UNINDEXED_STEPS }).map(|depth| (0, depth)),
+    );
     (terms, chosen)
+}
+
+/// A text with its lower-case twin.
+#[derive(Clone, Copy)]
+struct Haystack<'a> {
+    text: &'a str,
+    lowered: &'a str,
+}
+
+/// A term with the offsets of its first matches in one text.
+type Found<'a> = (&'a Term<'a>, Vec<usize>);
+
+impl Haystack<'_> {
+    fn matches(self, term: &Term, within: Range<usize>) -> Vec<usize> {
+        let found = term.finder.find_iter(self.lowered[within.clone()].as_bytes()).map(|at| within.start + at);
+        found.filter(|&at| is_term(self.text, at, at + term.finder.needle().len())).take(MOST_MATCHES).collect()
+    }
+
+    /// Lines with the weight of the terms that meet on each, best first.
+    fn weighed_lines(self, found: &[Found]) -> Vec<(f64, Range<usize>)> {
+        // Only the lines around the least frequent terms are weighed, which bounds the work in a long text.
+        let mut rarest: Vec<_> = found.iter().map(|(_, offsets)| offsets).collect();
+        rarest.sort_by_key(|offsets| offsets.len());
+        let mut lines: Vec<_> =
+            rarest.into_iter().flatten().take(MOST_LINES).map(|&at| line_around(self.text, at)).collect();
+        lines.sort_by_key(|line| line.start);
+        lines.dedup_by(|line, earlier| line.start < earlier.end);
+        let weigh = |line: Range<usize>| {
+            let on_line = found.iter().filter(|(term, offsets)| {
+                let next = offsets.get(offsets.partition_point(|&at| at < line.start));
+                next.is_some_and(|at| line.contains(at))
+                    || (offsets.len() == MOST_MATCHES && !self.matches(term, line.clone()).is_empty())
+            });
+            (on_line.map(|(term, _)| term.weight).sum::<f64>(), line)
+        };
+        let mut lines: Vec<_> = lines.into_iter().map(weigh).collect();
+        lines.sort_by(|one, other| other.0.total_cmp(&one.0));
+        lines
+    }
 }
 
 /// Scores one text: BM25, plus the weight of the terms that meet on its best line.
 fn judge(terms: &[Term], id: Id, label: String, text: &str) -> Option<Hit> {
-    const MOST_MATCHES: usize = 200;
-    let lowered = terms::lower(text);
+    let haystack = Haystack { text, lowered: &terms::lower(text) };
+    let found: Vec<Found> = terms.iter().map(|term| (term, haystack.matches(term, 0..text.len()))).collect();
     let norm = K1 * (1.0 - B + B * text.len() as f64 / TYPICAL_BYTES);
-    let matches = |term: &Term, within: std::ops::Range<usize>| -> Vec<usize> {
-        let found = term.finder.find_iter(lowered[within.clone()].as_bytes()).map(|at| within.start + at);
-        found.filter(|&at| is_term(text, at, at + term.finder.needle().len())).take(MOST_MATCHES).collect()
-    };
-    let found: Vec<_> =
-        terms.iter().map(|term| (term, matches(term, 0..text.len()))).filter(|(_, at)| !at.is_empty()).collect();
-    let bm25: f64 =
-        found.iter().map(|(term, at)| term.weight * at.len() as f64 * (K1 + 1.0) / (at.len() as f64 + norm)).sum();
+    let saturated = |count: usize| count as f64 * (K1 + 1.0) / (count as f64 + norm);
+    let bm25: f64 = found.iter().map(|(term, offsets)| term.weight * saturated(offsets.len())).sum();
 
-    // Only the lines around the least frequent terms are weighed, which bounds the work in a long text.
-    let mut rarest: Vec<_> = found.iter().collect();
-    rarest.sort_by_key(|(_, at)| at.len());
-    let mut lines: Vec<_> = rarest.iter().flat_map(|(_, at)| at).take(24).map(|&at| line_around(text, at)).collect();
-    lines.sort_by_key(|line| line.start);
-    lines.dedup_by(|line, earlier| line.start < earlier.end);
-    let weigh = |line: &std::ops::Range<usize>| {
-        let on_line =
-            |at: &Vec<usize>| at.get(at.partition_point(|&at| at < line.start)).is_some_and(|&at| at < line.end);
-        let holds = |(term, at): &&(&Term, Vec<usize>)| {
-            on_line(at) || (at.len() == MOST_MATCHES && !matches(term, line.clone()).is_empty())
-        };
-        found.iter().filter(holds).map(|(term, _)| term.weight).sum::<f64>()
-    };
-    let mut lines: Vec<_> = lines.into_iter().map(|line| (weigh(&line), line)).collect();
-    lines.sort_by(|one, other| other.0.total_cmp(&one.0));
+    let mut lines = haystack.weighed_lines(&found);
     let (best, offset) = lines.first().map(|(weight, line)| (*weight, line.start))?;
     lines.retain(|(weight, _)| *weight >= best / 2.0);
     lines.truncate(LINES_PER_HIT);
@@ -211,7 +232,7 @@ fn is_term(text: &str, start: usize, end: usize) -> bool {
 }
 
 /// The line that holds an offset, or as much of it as a hit shows.
-fn line_around(text: &str, at: usize) -> std::ops::Range<usize> {
+fn line_around(text: &str, at: usize) -> Range<usize> {
     let earliest = text.floor_char_boundary(at.saturating_sub(LINE_BYTES * 3 / 4));
     let start = text[earliest..at].rfind('\n').map_or(earliest, |newline| earliest + newline + 1);
     let latest = text.ceil_char_boundary((start + LINE_BYTES).max(at + LINE_BYTES / 2));

@@ -35,10 +35,10 @@ pub const OMISSION: &str = "[Bilifold left out ";
 
 /// Text inside a tag that it cannot close. The text is never changed: the tag's name is, if the text holds it.
 pub fn fenced(name: &str, attributes: &str, text: &str) -> String {
-    let clash = format!("</{name}");
-    let longest = text.match_indices(&clash).map(|(at, _)| {
-        let rest = &text[at + clash.len()..];
-        rest.len() - rest.trim_start_matches('_').len() + 1
+    // A reader takes a tag in another case, or with a space in it, for the same tag.
+    let longest = text.match_indices("</").filter_map(|(at, _)| {
+        let (other, rest) = text[at + 2..].trim_start().split_at_checked(name.len())?;
+        other.eq_ignore_ascii_case(name).then(|| rest.len() - rest.trim_start_matches('_').len() + 1)
     });
     let name = format!("{name}{}", "_".repeat(longest.max().unwrap_or(0)));
     let space = if attributes.is_empty() { "" } else { " " };

@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::activity::Use;
+use crate::json::Json;
+use crate::tools::arguments;
 
 /// One item, in the model's own words.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,39 +28,55 @@ impl fmt::Display for Todo {
 
 /// Changes the list as a call did. Gives whether the call was one of a to-do tool.
 pub fn update(todos: &mut Vec<Todo>, call: &Use) -> bool {
-    let tool = call.tool();
-    if !matches!(&*tool, "todowrite" | "writetodos" | "updateplan" | "taskcreate" | "taskupdate") || call.failed() {
+    let change = match &*call.tool() {
+        "todowrite" | "writetodos" | "updateplan" => replace,
+        "taskcreate" => create,
+        "taskupdate" => amend,
+        _ => return false,
+    };
+    if call.failed() {
         return false;
     }
-    let json = call.json();
-    let described = || {
-        let words = json.fields(["subject", "description"]).map(|words| words.text());
-        words.iter().filter(|words| !words.is_empty()).map(|words| &**words).collect::<Vec<_>>().join(": ")
-    };
-    match &*tool {
-        "taskcreate" => {
-            let output = call.output();
-            let id = output.split_once('#').map(|(_, rest)| rest.chars().take_while(char::is_ascii_digit).collect());
-            todos.push(Todo { id: id.unwrap_or_default(), text: described(), status: "pending".into() });
-        }
-        "taskupdate" => {
-            let (id, status) = (json.get("taskId").raw().trim_matches('"'), json.get("status").text());
-            for todo in todos.iter_mut().filter(|todo| todo.id == id) {
-                todo.status = if status.is_empty() { std::mem::take(&mut todo.status) } else { status.to_string() };
-                todo.text = Some(described()).filter(|text| !text.is_empty()).unwrap_or(std::mem::take(&mut todo.text));
-            }
-            todos.retain(|todo| todo.status != "deleted");
-        }
-        _ => {
-            let item = |item: crate::json::Json| Todo {
-                id: String::new(),
-                text: item.any(&["content", "step", "description"]).text().into(),
-                status: item.get("status").text().into(),
-            };
-            *todos = json.any(&["todos", "plan"]).items().map(item).collect();
-        }
-    }
+    change(todos, call);
     true
+}
+
+fn replace(todos: &mut Vec<Todo>, call: &Use) {
+    let item = |item: Json| Todo {
+        id: String::new(),
+        text: item.any(&["content", "step", "description"]).text().into(),
+        status: item.get("status").text().into(),
+    };
+    // Hosts also take the list inside a string.
+    let list = arguments::object(call.json().any(&["todos", "plan"]).raw());
+    if let Some(list) = Json::parse(list.as_bytes()).filter(|list| list.is_array()) {
+        *todos = list.items().map(item).collect();
+    }
+}
+
+/// The host gives the new item's number in its result.
+fn create(todos: &mut Vec<Todo>, call: &Use) {
+    let id = call.output().split_once('#').map(|(_, rest)| rest.chars().take_while(char::is_ascii_digit).collect());
+    todos.push(Todo { id: id.unwrap_or_default(), text: described(call.json()), status: "pending".into() });
+}
+
+fn amend(todos: &mut Vec<Todo>, call: &Use) {
+    let [id, status] = call.json().fields(["taskId", "status"]).map(Json::text_or_raw);
+    let Some(index) = todos.iter().position(|todo| !id.is_empty() && todo.id == id) else { return };
+    let text = described(call.json());
+    if !text.is_empty() {
+        todos[index].text = text;
+    }
+    match &*status {
+        "" | "null" => {}
+        "deleted" => _ = todos.remove(index),
+        status => todos[index].status = status.into(),
+    }
+}
+
+fn described(task: Json) -> String {
+    let words = task.fields(["subject", "description"]).map(Json::text);
+    words.into_iter().filter(|words| !words.is_empty()).collect::<Vec<_>>().join(": ")
 }
 
 /// Forgets the oldest finished items of a list that only ever grows.

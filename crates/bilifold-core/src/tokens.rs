@@ -63,18 +63,22 @@ impl Default for Meter {
 impl Meter {
     /// Takes in a report. One that no tokenizer could explain is a gateway's placeholder, and is left out.
     pub fn correct(&mut self, estimated: u64, reported: u64) {
-        if estimated > 0 && (estimated.div_ceil(3)..=estimated * 6).contains(&reported) {
+        if estimated > 0 && (estimated.div_ceil(3)..=estimated.saturating_mul(6)).contains(&reported) {
             *self = Self { estimated, reported };
         }
     }
 
     /// The provider's likely count for an estimate.
     pub fn real(self, estimate: u64) -> u64 {
-        (u128::from(estimate) * u128::from(self.reported) / u128::from(self.estimated)) as u64
+        scale(estimate, self.reported, self.estimated)
     }
 
     /// The estimate that a count of the provider's comes to.
     pub fn estimate(self, real: u64) -> u64 {
-        (u128::from(real) * u128::from(self.estimated) / u128::from(self.reported)) as u64
+        scale(real, self.estimated, self.reported)
     }
+}
+
+fn scale(count: u64, times: u64, over: u64) -> u64 {
+    (u128::from(count) * u128::from(times) / u128::from(over.max(1))).try_into().unwrap_or(u64::MAX)
 }
