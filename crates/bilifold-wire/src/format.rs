@@ -3,7 +3,7 @@
 use bilifold_core::history::History;
 use bilifold_core::json::{Json, quote};
 use bilifold_core::message::Shapes;
-use bilifold_core::splice::Splice;
+use bilifold_core::splice::{self, Splice};
 use bilifold_core::tokens::Usage;
 use bilifold_core::tools::{TOOLS, Tool};
 
@@ -169,20 +169,38 @@ pub(crate) fn declare_tools(declare: impl Fn(&str, &str, &str) -> String) -> Str
     TOOLS.iter().map(declare).collect::<Vec<_>>().join(",")
 }
 
-/// The arguments of a call as a JSON object. Anything else is noted in `unparsed` and wrapped.
-pub(crate) fn valid_arguments(id: &str, written: &str, unparsed: &mut Vec<(String, String)>) -> String {
-    if written.trim().is_empty() {
-        return "{}".into();
-    } else if Json::parse(written.as_bytes()).is_some_and(Json::is_object) {
-        return written.into();
+/// The arguments of the call `id` as the text of a JSON object, unless `written` is a string that holds one already.
+/// What is no object is noted in `unparsed` and wrapped.
+pub(crate) fn valid_arguments(id: Json, written: Json, unparsed: &mut Vec<(String, String)>) -> Option<String> {
+    let text = written.text_or_raw();
+    if !written.exists() || text.trim().is_empty() {
+        return Some("{}".into());
+    } else if Json::parse(text.as_bytes()).is_some_and(Json::is_object) {
+        return (!written.is_string()).then(|| text.into());
     }
-    unparsed.push((id.into(), written.into()));
-    format!("{{\"unparsed\":{}}}", quote(written))
+    let wrapped = format!("{{\"unparsed\":{}}}", quote(&text));
+    unparsed.push((id.text().into(), text.into()));
+    Some(wrapped)
+}
+
+/// A reply whose list under `key` holds the items of all these replies, without the calls of our tools.
+pub(crate) fn join_lists(earlier: &[Json], last: Json, key: &str, is_ours: fn(Json) -> bool) -> String {
+    let items = earlier.iter().chain([&last]).flat_map(|reply| reply.get(key).items());
+    splice::edit(last, &[Splice::set(last, key, &array(items.filter(|&item| !is_ours(item)).map(Json::raw)))])
+}
+
+/// Whether a `tool_choice` of either OpenAI format keeps the model from picking a tool of ours.
+pub(crate) fn openai_dictates(choice: Json) -> bool {
+    choice.exists() && !matches!(&*choice.text(), "auto" | "required")
 }
 
 /// Items as a JSON array.
 pub(crate) fn array<S: AsRef<str>>(items: impl IntoIterator<Item = S>) -> String {
-    format!("[{}]", items.into_iter().map(|item| item.as_ref().to_owned()).collect::<Vec<_>>().join(","))
+    let mut array = String::from("[");
+    for item in items {
+        array.extend([if array.len() > 1 { "," } else { "" }, item.as_ref()]);
+    }
+    array + "]"
 }
 
 /// The error body that both OpenAI formats use.

@@ -6,6 +6,7 @@
 
 mod anthropic;
 mod chat;
+mod content;
 mod format;
 mod gemini;
 mod media;

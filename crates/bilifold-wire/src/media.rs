@@ -1,7 +1,7 @@
 //! The tokens of images and documents.
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use bilifold_core::json::Json;
 use bilifold_core::message::{Kind, Media, Part};
 
@@ -17,16 +17,24 @@ const CHARS_PER_TOKEN: u64 = 40;
 
 /// The item `whole`, whose `data` is base64, a data URL or a link.
 pub(crate) fn media(whole: Json, data: Json) -> Media {
-    let bytes = data.bytes();
-    let start = bytes.iter().take(200).position(|&byte| byte == b',').unwrap_or(0) + 1;
-    let header = bytes.iter().skip(start).take_while(|&&byte| byte != b'"').filter(|&&byte| byte != b'\\');
-    let header: Vec<_> = header.take(HEADER_CHARS).copied().collect();
-    let size = STANDARD.decode(header).ok().and_then(|header| imagesize::blob_size(&header).ok());
-    let tokens = match size {
+    let tokens = match image_size(data.bytes()) {
         Some(size) => (size.width.div_ceil(PATCH).saturating_mul(size.height.div_ceil(PATCH)) as u64).min(MOST_TOKENS),
-        None => (bytes.len() as u64 / CHARS_PER_TOKEN).max(USUAL_TOKENS),
+        None => (data.span().size() as u64 / CHARS_PER_TOKEN).max(USUAL_TOKENS),
     };
-    Media { span: whole.span(), data: data.span(), tokens }
+    Media { span: whole.span(), data: data.span(), tokens, note: None }
+}
+
+/// Reads the size from the start of a JSON string, in either alphabet of base64.
+fn image_size(string: &[u8]) -> Option<imagesize::ImageSize> {
+    let after_type = string.iter().take(200).position(|&byte| byte == b',').unwrap_or(0) + 1;
+    let standard = |&byte: &u8| match byte {
+        b'-' => Some(b'+'),
+        b'_' => Some(b'/'),
+        _ => (byte.is_ascii_alphanumeric() || b"+/".contains(&byte)).then_some(byte),
+    };
+    let unescaped = string.iter().skip(after_type).filter(|&&byte| byte != b'\\');
+    let header: Vec<_> = unescaped.map_while(standard).take(HEADER_CHARS).collect();
+    imagesize::blob_size(&STANDARD_NO_PAD.decode(&header[..header.len() / 4 * 4]).ok()?).ok()
 }
 
 /// An attachment of the user's, as a part of its own.

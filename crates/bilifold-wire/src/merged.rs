@@ -1,51 +1,54 @@
 //! An object put together from the deltas of a stream.
 
-use bilifold_core::json::Json;
+use bilifold_core::json::{Json, Member};
+use indexmap::IndexMap;
 
-/// Members in the order of their first mention, each as JSON.
+/// Members in the order of their first mention, each as it was written.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Merged(Vec<(String, String)>);
+pub(crate) struct Merged(IndexMap<String, String>);
 
 impl Merged {
     pub fn of(object: Json) -> Self {
-        let mut merged = Self::default();
-        object.members().for_each(|member| merged.set(&String::from_utf8_lossy(member.key), member.value.raw()));
-        merged
+        Self(object.members().map(|member| (key_of(&member).to_owned(), member.value.raw().to_owned())).collect())
     }
 
     pub fn get(&self, key: &str) -> Json<'_> {
-        Json::valid(self.0.iter().find(|(own, _)| own == key).map_or(&b""[..], |(_, value)| value.as_bytes()))
+        self.0.get(key).map_or(Json::ABSENT, |value| Json::valid(value.as_bytes()))
     }
 
     pub fn set(&mut self, key: &str, value: &str) {
-        value.clone_into(self.value(key));
+        self.0.insert(key.to_owned(), value.to_owned());
     }
 
     /// Adds to a string or an array, and replaces anything else. Strings are joined as written, so that a character
     /// that is split between two deltas becomes whole.
     pub fn append(&mut self, key: &str, more: Json) {
-        let (value, text) = (self.value(key), more.raw());
-        if !more.exists() {
-            value.extend(value.is_empty().then_some("null"));
-        } else if (more.is_string() && value.starts_with('"'))
-            || (more.is_array() && value.starts_with('[') && value.len() > 2)
-        {
-            if more.is_string() || more.first().exists() {
-                value.pop();
-                value.extend([if more.is_array() { "," } else { "" }, &text[1..]]);
-            }
+        let Some(value) = self.0.get_mut(key) else {
+            return self.set(key, if more.exists() { more.raw() } else { "null" });
+        };
+        let so_far = Json::valid(value.as_bytes());
+        let separator = if so_far.is_string() && more.is_string() {
+            ""
+        } else if so_far.is_array() && more.is_array() {
+            if is_empty(so_far) || is_empty(more) { "" } else { "," }
         } else {
-            text.clone_into(value);
-        }
+            if more.exists() {
+                more.raw().clone_into(value);
+            }
+            return;
+        };
+        value.pop();
+        value.extend([separator, &more.raw()[1..]]);
     }
 
-    /// Takes in a delta: the `growing` members are appended to, and the others replaced unless they are empty.
-    pub fn merge(&mut self, delta: Json, growing: impl Fn(&str) -> bool, skipped: &[&str]) {
+    /// Takes in a delta, member by member.
+    pub fn merge(&mut self, delta: Json, rule: impl Fn(&str) -> Rule) {
         for member in delta.members() {
-            match &*String::from_utf8_lossy(member.key) {
-                key if skipped.contains(&key) => {}
-                key if growing(key) => self.append(key, member.value),
-                key if member.value.exists() && member.value.raw() != "\"\"" => self.set(key, member.value.raw()),
+            let (key, value) = (key_of(&member), member.value);
+            match rule(key) {
+                Rule::Grow => self.append(key, value),
+                Rule::GrowOrRepeat if self.get(key).bytes() != value.bytes() => self.append(key, value),
+                Rule::Replace if !is_empty(value) => self.set(key, value.raw()),
                 _ => {}
             }
         }
@@ -53,7 +56,7 @@ impl Merged {
 
     /// Drops the members that are `null`.
     pub fn without_nulls(mut self) -> Self {
-        self.0.retain(|(_, value)| value != "null");
+        self.0.retain(|_, value| value != "null");
         self
     }
 
@@ -61,12 +64,29 @@ impl Merged {
         let members: Vec<_> = self.0.iter().map(|(key, value)| format!("\"{key}\":{value}")).collect();
         format!("{{{}}}", members.join(","))
     }
+}
 
-    fn value(&mut self, key: &str) -> &mut String {
-        let index = self.0.iter().position(|(own, _)| own == key).unwrap_or_else(|| {
-            self.0.push((key.to_owned(), String::new()));
-            self.0.len() - 1
-        });
-        &mut self.0[index].1
+/// What a delta's member does to the member of that name.
+#[derive(Clone, Copy)]
+pub(crate) enum Rule {
+    /// It is the next piece.
+    Grow,
+    /// Some servers send it in pieces, and others whole with every delta.
+    GrowOrRepeat,
+    /// It stands in its place, unless it is empty.
+    Replace,
+    /// Nothing.
+    Skip,
+}
+
+/// Whether a value is absent, `null`, or a string, array or object with nothing in it.
+pub(crate) fn is_empty(value: Json) -> bool {
+    match value.bytes() {
+        [b'[' | b'{', rest @ ..] => rest.trim_ascii_start().len() <= 1,
+        bytes => !value.exists() || bytes == b"\"\"",
     }
+}
+
+fn key_of<'a>(member: &Member<'a>) -> &'a str {
+    str::from_utf8(member.key).unwrap_or_default()
 }

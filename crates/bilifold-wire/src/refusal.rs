@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use bilifold_core::json::Json;
-use regex::Regex;
+use regex::{Captures, Regex};
 
 /// A refusal that a different request can get past.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,23 +39,24 @@ const LOOK_ALIKES: [&str; 9] = [
 ];
 
 /// Overflows that give figures: `n` is the input, `m` the limit, `o` the reserve and `t` input and reserve together.
-const WITH_FIGURES: [&str; 13] = [
+const WITH_FIGURES: [&str; 14] = [
     r"prompt is too long: (?<n>\d+) tokens > (?<m>\d+)",
     r"exceed context limit: (?<n>\d+) \+ (?<o>\d+) > (?<m>\d+)",
     r"configured limit of (?<m>\d+) tokens(?:.*resulted in (?<n>\d+))?",
     r"context length is (?<m>\d+) tokens.*requested (?<o>\d+) output tokens",
-    r"context length is (?<m>\d+) tokens.*\((?<n>\d+) (?:in (?:the|your) \w+|of text input).*?(?<o>\d+) (?:in|for) the (?:completion|output)",
-    r"context length is (?<m>\d+) tokens(?:.*(?:resulted in|request has) (?<n>\d+)|.*requested (?:about )?(?<t>\d+))?",
+    r"is too large: (?<o>\d+).*context length is (?<m>\d+) tokens and your request has (?<n>\d+)",
+    r"context length is (?<m>\d+) tokens.*requested (?:about )?(?<t>\d+)(?:.*?(?<o>\d+) (?:in|for) the (?:completion|output))?",
+    r"context length is (?<m>\d+) tokens(?:.*(?:resulted in|request has) (?<n>\d+))?",
     r"input token count (?:\((?<n>\d+)\) )?exceeds the maximum number of tokens allowed \(?(?<m>\d+)",
     r"request \((?<n>\d+) tokens\) exceeds the available context size \((?<m>\d+)",
     r"n_prompt_tokens: (?<n>\d+)\s+n_ctx: (?<m>\d+)",
-    r"exceeded model token limit: (?<m>\d+)",
+    r"exceeded model token limit: (?<m>\d+)(?: \(requested: (?<n>\d+))?",
     r"maximum prompt length is (?<m>\d+) but the request contains (?<n>\d+)",
     r"prompt token count of (?<n>\d+) exceeds the limit of (?<m>\d+)",
     r"range of input length should be \[1, ?(?<m>\d+)",
 ];
 
-const WITHOUT_FIGURES: [&str; 12] = [
+const WITHOUT_FIGURES: [&str; 13] = [
     "context_length_exceeded",
     "context_window_exceeded",
     "exceed_context_size_error",
@@ -67,8 +68,19 @@ const WITHOUT_FIGURES: [&str; 12] = [
     "input is too long",
     "exceeds the context window",
     "exceeds the available context size",
+    "context size has been exceeded",
     "longer than the context length",
 ];
+
+/// The other refusals that we can get past.
+const OTHERS: [(Refusal, &[&str]); 4] = [
+    (Refusal::Thinking, &["bound to a different conversation"]),
+    (Refusal::Images, &["image_dimensions_too_large", "many-image", "too many images", "too much media"]),
+    (Refusal::Bytes, &["request_too_large", "payload size exceeds"]),
+    (Refusal::Turns, &["roles must alternate", "role 'user' after role 'tool'"]),
+];
+/// Only this much of an error is read.
+const MOST_BYTES: usize = 8000;
 
 /// With less room than this beside the reserve for output, it is the reserve that is too large.
 const LEAST_INPUT: u64 = 512;
@@ -86,29 +98,29 @@ impl Refusal {
             Some(json) => json.plain(),
             None => String::from_utf8_lossy(body),
         };
-        let text = text[..text.floor_char_boundary(8000)].to_lowercase();
+        let text = text[..text.floor_char_boundary(MOST_BYTES)].to_lowercase();
         let has = |words: &[&str]| words.iter().any(|words| text.contains(words));
         if !matches!(status, 200 | 400 | 413 | 422 | 500) || has(&LOOK_ALIKES) {
             return None;
         }
         let text = without_separators(&text);
         if let Some(found) = PATTERNS.iter().find_map(|pattern| pattern.captures(&text)) {
-            let figure = |name| found.name(name).and_then(|digits| digits.as_str().parse::<u64>().ok());
-            let reserve = figure("o").or(figure("t").and(max_output)).unwrap_or(0);
-            let limit = figure("m")?.saturating_sub(reserve);
-            return (limit >= LEAST_INPUT || reserve == 0)
-                .then_some(Self::Tokens { counted: figure("n"), limit: Some(limit) });
+            return Self::with_figures(&found, max_output);
+        } else if has(&WITHOUT_FIGURES) {
+            return Some(Self::Tokens { counted: None, limit: None });
         }
-        match () {
-            () if has(&WITHOUT_FIGURES) => Some(Self::Tokens { counted: None, limit: None }),
-            () if has(&["bound to a different conversation"]) => Some(Self::Thinking),
-            () if has(&["image_dimensions_too_large", "many-image", "too many images", "too much media"]) => {
-                Some(Self::Images)
-            }
-            () if status == 413 || has(&["request_too_large", "payload size exceeds"]) => Some(Self::Bytes),
-            () if has(&["roles must alternate", "role 'user' after role 'tool'"]) => Some(Self::Turns),
-            () => None,
-        }
+        let other = OTHERS.iter().find(|(_, words)| has(words)).map(|&(refusal, _)| refusal);
+        other.or((status == 413).then_some(Self::Bytes))
+    }
+
+    fn with_figures(found: &Captures, max_output: Option<u64>) -> Option<Self> {
+        // No window or request comes near 2³² tokens, and none is empty.
+        let figure = |name| found.name(name)?.as_str().parse::<u32>().ok().filter(|&n| n > 0).map(u64::from);
+        let [input, window, output, total] = ["n", "m", "o", "t"].map(figure);
+        let reserve = output.or(total.and(max_output)).unwrap_or(0);
+        let limit = window.map(|window| window.saturating_sub(reserve));
+        let counted = input.or(total.and_then(|total| total.checked_sub(reserve)));
+        (reserve == 0 || limit.is_none_or(|limit| limit >= LEAST_INPUT)).then_some(Self::Tokens { counted, limit })
     }
 }
 
@@ -124,9 +136,8 @@ fn without_separators(text: &str) -> String {
 /// The message of an error body, in any provider's shape.
 pub fn error_message(body: &[u8]) -> String {
     let leaves = Json::parse(body).map(Json::leaves).unwrap_or_default();
-    let message = leaves.iter().find(|(key, _)| matches!(*key, b"message" | b"detail" | b"error"));
-    bilifold_core::text::one_line(
-        &message.map_or_else(|| String::from_utf8_lossy(body), |(_, message)| message.text()),
-        500,
-    )
+    let message =
+        leaves.iter().find(|(key, leaf)| leaf.is_string() && matches!(*key, b"message" | b"detail" | b"error"));
+    let message = message.map_or_else(|| String::from_utf8_lossy(body), |(_, message)| message.text());
+    bilifold_core::text::one_line(&message, 500)
 }

@@ -11,7 +11,8 @@ use bilifold_core::view::View;
 use bilifold_core::{tokens, tools};
 use bytes::Bytes;
 
-use crate::Format;
+use crate::format::declare_tools;
+use crate::{Facts, Format};
 
 /// What a view is sent for.
 #[derive(Clone, Copy)]
@@ -38,11 +39,11 @@ pub struct Request {
     pub stream: bool,
     /// The most output tokens asked for.
     pub max_output: Option<u64>,
-    /// See [`Facts::dictates_tool`](crate::Facts::dictates_tool).
+    /// See [`Facts::dictates_tool`].
     pub dictates_tool: bool,
-    /// See [`Facts::is_side`](crate::Facts::is_side).
+    /// See [`Facts::is_side`].
     pub is_side: bool,
-    /// See [`Facts::is_stored`](crate::Facts::is_stored).
+    /// See [`Facts::is_stored`].
     pub is_stored: bool,
     /// The bytes of the history, from its opening bracket on.
     history: Bytes,
@@ -74,23 +75,8 @@ impl Request {
         if layout.steps().is_empty() || !has_one_history || facts.tools.iter().any(|name| tools::is_ours(name)) {
             return None;
         }
-        let has_tools = !facts.tools.is_empty();
-        let own_tokens = if has_tools { tools::tokens() } else { 0 };
-        let mut hasher = Hasher::default();
-        hasher.bytes(if has_tools {
-            crate::format::declare_tools(|a, b, c| [a, b, c].concat())
-        } else {
-            String::new()
-        });
-        facts.prompt.iter().for_each(|&value| _ = hasher.json(value));
-        let head = Head {
-            digest: hasher.finish(),
-            tokens: own_tokens + facts.prompt.iter().map(|value| tokens::of_json(value.bytes())).sum::<u64>(),
-            bytes: envelope.len() as u64 + own_tokens * (tokens::BYTES_PER_TOKEN + 1),
-            marks: facts.marks.iter().map(|mark| mark.raw().to_owned()).collect(),
-            has_tools,
-        };
-        let crate::Facts { model, stream, max_output, dictates_tool, is_side, is_stored, .. } = facts;
+        let head = head(&facts, envelope.len());
+        let Facts { model, stream, max_output, dictates_tool, is_side, is_stored, .. } = facts;
         let (layout, place) = (Arc::new(layout), Span::new(start, start + 2));
         Some(Self {
             format,
@@ -141,6 +127,23 @@ impl Request {
         }
         out.extend(after.as_bytes());
         out
+    }
+}
+
+fn head(facts: &Facts, envelope_bytes: usize) -> Head {
+    let has_tools = !facts.tools.is_empty();
+    let own_tokens = if has_tools { tools::tokens() } else { 0 };
+    let mut hasher = Hasher::default();
+    if has_tools {
+        hasher.bytes(declare_tools(|name, about, schema| [name, about, schema].concat()));
+    }
+    facts.prompt.iter().for_each(|&value| _ = hasher.json(value));
+    Head {
+        digest: hasher.finish(),
+        tokens: own_tokens + facts.prompt.iter().map(|value| tokens::of_json(value.bytes())).sum::<u64>(),
+        bytes: envelope_bytes as u64 + own_tokens * (tokens::BYTES_PER_TOKEN + 1),
+        marks: facts.marks.iter().map(|mark| mark.raw().to_owned()).collect(),
+        has_tools,
     }
 }
 

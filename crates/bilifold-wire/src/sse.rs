@@ -16,15 +16,22 @@ pub struct Frame {
 
 impl Frame {
     fn new(raw: Vec<u8>) -> Self {
-        let lines: Vec<_> = field(&raw, b"data:").collect();
-        // Gemini sends an error as bare JSON.
-        let data = if lines.is_empty() { raw.trim_ascii().to_vec() } else { lines.join(&b' ') };
+        let lines: Vec<_> = lines(&raw).filter_map(|line| field(line, b"data:")).collect();
+        let data = if !lines.is_empty() {
+            lines.join(&b' ')
+        } else if let Some(error) = field(&raw, b"error:") {
+            // Older builds of llama.cpp send an error so.
+            [b"{\"error\":", error, b"}"].concat()
+        } else {
+            // And Gemini sends one as bare JSON.
+            raw.trim_ascii().to_vec()
+        };
         Self { is_json: Json::parse(&data).is_some(), data, raw }
     }
 
     /// The payload, or an absent value if it is not JSON.
     pub fn json(&self) -> Json<'_> {
-        Json::valid(if self.is_json { &self.data } else { b"" })
+        if self.is_json { Json::valid(&self.data) } else { Json::ABSENT }
     }
 
     /// Whether it is the `[DONE]` that ends a Chat stream.
@@ -32,30 +39,48 @@ impl Frame {
         self.data == b"[DONE]"
     }
 
-    /// Its bytes with edits to the payload. Without edits they are the original ones.
+    /// Its bytes with edits to the payload. All its other lines stay as they are.
     pub fn edited(&self, splices: &[Splice]) -> Cow<'_, [u8]> {
         if splices.is_empty() {
             return self.raw[..].into();
         }
-        let name = field(&self.raw, b"event:").next().map(String::from_utf8_lossy);
-        event(name.as_deref(), &splice::apply(&self.data, splices)).into_bytes().into()
+        let end: &[u8] = if self.raw.ends_with(b"\r\n") { b"\r\n" } else { b"\n" };
+        let payload = format!("data: {}", one_line(&splice::apply(&self.data, splices)));
+        let (mut payload, mut out) = (Some(payload.as_bytes()), Vec::with_capacity(self.raw.len()));
+        for line in lines(&self.raw).filter(|line| !line.is_empty()) {
+            let line = if field(line, b"data:").is_some() { payload.take() } else { Some(line) };
+            line.into_iter().for_each(|line| out.extend([line, end].concat()));
+        }
+        match payload {
+            Some(bare) => [bare, end, end].concat().into(),
+            None => [&out, end].concat().into(),
+        }
     }
 
     /// The frame with edits to its payload.
-    pub fn with(&self, splices: &[Splice]) -> Self {
-        Self::new(self.edited(splices).into_owned())
+    pub fn with(self, splices: &[Splice]) -> Self {
+        if splices.is_empty() { self } else { Self::new(self.edited(splices).into_owned()) }
     }
 }
 
-fn field<'a>(raw: &'a [u8], name: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
-    let lines = raw.strip_prefix("\u{feff}".as_bytes()).unwrap_or(raw).split(|&byte| byte == b'\n');
-    lines.filter_map(move |line| line.strip_prefix(name)).map(<[u8]>::trim_ascii)
+fn lines(raw: &[u8]) -> impl Iterator<Item = &[u8]> {
+    raw.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line))
+}
+
+/// The value of a line, if it has this name. A stream may start with a byte order mark.
+fn field<'a>(line: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).strip_prefix(name).map(<[u8]>::trim_ascii)
+}
+
+/// In JSON a line end can only be spacing.
+fn one_line(json: &str) -> String {
+    json.replace(['\n', '\r'], " ")
 }
 
 /// An event with a JSON payload.
 pub(crate) fn event(name: Option<&str>, json: &str) -> String {
     let name = name.map(|name| format!("event: {name}\n")).unwrap_or_default();
-    format!("{name}data: {}\n\n", json.replace(['\n', '\r'], " "))
+    format!("{name}data: {}\n\n", one_line(json))
 }
 
 /// Cuts bytes into frames, wherever the network cut them.
@@ -96,10 +121,10 @@ impl Framer {
         &self.buffer[self.start..]
     }
 
-    /// At the end of the stream: a last frame that lacks only its blank line.
+    /// At the end of the stream: a last frame that lacks only its blank line. Anything else stays in the rest.
     pub fn finish(&mut self) -> Option<Frame> {
-        let frame = Frame::new(self.rest().to_vec());
+        let frame = Some(Frame::new(self.rest().to_vec())).filter(|frame| frame.is_json || frame.is_done())?;
         *self = Self::default();
-        (frame.is_json || frame.is_done()).then_some(frame)
+        Some(frame)
     }
 }

@@ -1,5 +1,7 @@
 //! The messages of Anthropic Messages.
 
+use std::collections::HashSet;
+
 use bilifold_core::json::{Json, quote};
 use bilifold_core::message::{Kind, Mark, Message, Part, Role, Shapes, Slot};
 use bilifold_core::splice::{self, Splice};
@@ -31,12 +33,12 @@ impl Shapes for Anthropic {
         } else if !content.is_array() && role != Role::System {
             return None;
         }
-        let mut running = Vec::new();
+        let mut running = HashSet::new();
         for block in content.items() {
             let part = part(block, &mut message, &mut running);
             message.parts.push(part);
         }
-        message.pending = !running.is_empty();
+        message.pending |= !running.is_empty();
         // A system entry may carry settings beside its text.
         let is_setting = |key: &[u8]| !matches!(key, b"role" | b"content" | b"clear_at" | b"cache_control");
         message.stateful |= role == Role::System && json.members().any(|member| is_setting(member.key));
@@ -67,36 +69,45 @@ impl Shapes for Anthropic {
     /// No user message may follow a system entry, so there the text joins the entry.
     fn append(&self, last: Json, text: &str) -> String {
         let [role, content] = last.fields(["role", "content"]);
+        if role.text() != "system" {
+            return format!("{},{}", last.raw(), self.user_message(text, None));
+        }
         let part = self.text_part(text);
-        let joined = match () {
-            () if role.text() != "system" => return format!("{},{}", last.raw(), self.user_message(text, None)),
-            () if content.is_array() => Splice::push(content, &part),
-            () if content.text().trim().is_empty() => Splice::set(last, "content", &format!("[{part}]")),
-            () => Splice::replace(content.span(), format!(r#"[{{"type":"text","text":{}}},{part}]"#, content.raw())),
+        let joined = if content.is_array() {
+            Splice::push(content, &part)
+        } else if content.text().trim().is_empty() {
+            Splice::set(last, "content", &format!("[{part}]"))
+        } else {
+            Splice::replace(content.span(), format!(r#"[{{"type":"text","text":{}}},{part}]"#, content.raw()))
         };
-        splice::apply(last.bytes(), &[joined])
+        splice::edit(last, &[joined])
     }
 }
 
 /// A block of its own before this one, so that the user's text stays exactly as typed.
 fn before(block: Json) -> Option<Slot> {
-    Some(Slot { at: block.span().start, before: TEXT_BLOCK, after: r#""},"#, close: None })
+    Some(Slot::before(block, TEXT_BLOCK))
 }
 
 /// `running` holds the ids of the server tools that have no result yet.
-fn part(block: Json, message: &mut Message, running: &mut Vec<String>) -> Part {
+fn part(block: Json, message: &mut Message, running: &mut HashSet<String>) -> Part {
     let [kind, text, id, call_id] = block.fields(["type", "text", "id", "tool_use_id"]);
     message.marks.extend(mark(block));
     match &*kind.text() {
         "text" => Part::text(message.role, block, text).with_slot(before(block)),
         "thinking" | "redacted_thinking" => {
-            Part::thinking(block, block.get("thinking"), block.any(&["signature", "data"]))
+            Part::thinking(block, &[block.get("thinking")], block.any(&["signature", "data"]))
         }
-        "tool_use" => Part::call(block, id, block.get("name"), block.get("input")),
+        "tool_use" => {
+            let [name, input, caller] = block.fields(["name", "input", "caller"]);
+            // Code that runs on the server made the call, and waits for its result.
+            message.pending |= caller.get("tool_id").exists();
+            Part::call(block, id, name, input)
+        }
         "tool_result" => result(block, call_id, message),
         "image" | "document" if message.role == Role::User => attachment(block).with_slot(before(block)),
         kind => {
-            running.retain(|id| *id != call_id.text());
+            running.remove(&*call_id.text());
             running.extend(matches!(kind, "server_tool_use" | "mcp_tool_use").then(|| id.text().into_owned()));
             message.stateful |=
                 matches!(kind, "compaction" | "tool_addition" | "tool_removal" | "tool_search_tool_result");

@@ -5,11 +5,12 @@ mod stream;
 
 use bilifold_core::history::History;
 use bilifold_core::json::{Json, quote};
-use bilifold_core::splice::{self, Splice};
+use bilifold_core::splice::Splice;
 use bilifold_core::tokens::Usage;
 use bilifold_core::tools;
 
-use crate::format::{array, declare_tools};
+use crate::content::is_blank;
+use crate::format::{array, declare_tools, join_lists};
 use crate::{Endpoint, Facts, Failure, Format, Fragment, Joiner, Said, sse};
 
 /// Claude Code opens its system prompt with a line that changes and that the model never reads.
@@ -19,10 +20,11 @@ pub(crate) struct Anthropic;
 
 impl Format for Anthropic {
     fn endpoint(&self, path: &str) -> Option<Endpoint> {
-        match () {
-            () if path.ends_with("/messages") && !path.contains("/threads/") => Some(Endpoint::Reply),
-            () => path.ends_with("/messages/count_tokens").then_some(Endpoint::Other),
+        // OpenAI's threads have messages too.
+        if path.ends_with("/messages") && !path.contains("/threads/") {
+            return Some(Endpoint::Reply);
         }
+        path.ends_with("/messages/count_tokens").then_some(Endpoint::Other)
     }
 
     fn history_key(&self) -> &'static str {
@@ -61,7 +63,7 @@ impl Format for Anthropic {
             prompt: loaded.chain(texts.filter(|text| !text.raw().starts_with(BILLING_LINE))).collect(),
             marks: marks.filter(|mark| mark.exists()).collect(),
             tools: tools.items().filter(runs_here).map(|tool| tool.get("name").text().into()).collect(),
-            dictates_tool: choice.exists() && choice.get("type").text() != "auto",
+            dictates_tool: choice.exists() && !matches!(&*choice.get("type").text(), "auto" | "any"),
             is_side: compaction.exists(),
             is_stored: false,
         })
@@ -91,9 +93,7 @@ impl Format for Anthropic {
     }
 
     fn join_whole(&self, earlier: &[Json], last: Json) -> String {
-        let blocks = earlier.iter().chain([&last]).flat_map(|reply| reply.get("content").items());
-        let content = array(blocks.filter(|&block| !is_ours(block)).map(Json::raw));
-        splice::apply(last.bytes(), &[Splice::set(Json::valid(last.bytes()), "content", &content)])
+        join_lists(earlier, last, "content", is_ours)
     }
 
     fn error_body(&self, status: u16, message: &str) -> String {
@@ -125,7 +125,7 @@ fn said(mut blocks: Vec<String>, usage: Option<Usage>, stop: &str) -> Said {
     // The provider writes empty text blocks, and refuses them when they come back.
     blocks.retain(|block| {
         let [kind, text] = Json::valid(block.as_bytes()).fields(["type", "text"]);
-        kind.text() != "text" || !text.text().trim().is_empty()
+        kind.text() != "text" || !is_blank(text)
     });
     let message = (!blocks.is_empty()).then(|| format!(r#"{{"role":"assistant","content":{}}}"#, array(blocks)));
     Said {

@@ -8,13 +8,14 @@ use bilifold_core::tokens::Usage;
 
 use super::{is_ours, said, usage};
 use crate::format::valid_arguments;
-use crate::merged::Merged;
+use crate::merged::{Merged, Rule, is_empty};
 use crate::sse::Frame;
 use crate::{Failure, Joiner, Said};
 
 struct Block {
     fields: Merged,
-    arguments: Option<String>,
+    /// Holds the `partial_json` of a call.
+    arguments: Merged,
     /// Its index in the host's stream. `None` for a call of ours.
     shown_as: Option<u64>,
 }
@@ -45,19 +46,31 @@ impl Stream {
             let start = json.get("content_block");
             let shown_as = (!is_ours(start)).then_some(self.shown);
             self.shown += u64::from(shown_as.is_some());
-            self.round.blocks.insert(index, Block { fields: Merged::of(start), arguments: None, shown_as });
+            self.round
+                .blocks
+                .insert(index, Block { fields: Merged::of(start), arguments: Merged::default(), shown_as });
         }
         let Some(block) = self.round.blocks.get_mut(&index) else { return Some(index) };
         let delta = json.get("delta");
         let [arguments, citation] = delta.fields(["partial_json", "citation"]);
         if arguments.exists() {
-            block.arguments.get_or_insert_default().push_str(&arguments.text());
+            block.arguments.append("partial_json", arguments);
         } else if citation.exists() {
             block.fields.append("citations", Json::valid(format!("[{}]", citation.raw()).as_bytes()));
         } else {
-            block.fields.merge(delta, |_| true, &["type"]);
+            block.fields.merge(delta, |key| if key == "type" { Rule::Skip } else { Rule::Grow });
         }
         block.shown_as
+    }
+
+    /// Hosts compact by the input that they are told, so it must be that of the last view.
+    fn restate(&self, delta: Json, usage: Usage) -> Splice {
+        let mut fields = Merged::of(delta.get("usage"));
+        fields.set("input_tokens", &usage.plain.to_string());
+        fields.set("cache_read_input_tokens", &usage.read.to_string());
+        fields.set("cache_creation_input_tokens", &usage.written.to_string());
+        fields.set("output_tokens", &(usage.output + self.earlier_output).to_string());
+        Splice::set(delta, "usage", &fields.json())
     }
 }
 
@@ -74,7 +87,10 @@ impl Joiner for Stream {
             }
             (kind @ ("message_delta" | "message_stop"), _) => {
                 self.round.usage = usage(json.get("usage"), self.round.usage);
-                self.round.stop += &json.get("delta").get("stop_reason").text();
+                let stop = json.get("delta").get("stop_reason");
+                if stop.exists() {
+                    self.round.stop = stop.text().into();
+                }
                 self.round.complete = kind == "message_stop";
                 self.round.held.push(frame.clone());
             }
@@ -106,9 +122,10 @@ impl Joiner for Stream {
         }
         let mut unparsed = Vec::new();
         let whole = |block: &mut Block| {
-            if let Some(written) = block.arguments.as_ref().filter(|written| !written.is_empty()) {
-                let input = valid_arguments(&block.fields.get("id").text(), written, &mut unparsed);
-                block.fields.set("input", &input);
+            let written = block.arguments.get("partial_json");
+            if !is_empty(written) {
+                let mended = valid_arguments(block.fields.get("id"), written, &mut unparsed);
+                block.fields.set("input", &mended.unwrap_or_else(|| written.text().into()));
             }
             block.fields.json()
         };
@@ -125,17 +142,8 @@ impl Joiner for Stream {
 
     fn close(&mut self, out: &mut Vec<u8>) {
         for frame in std::mem::take(&mut self.round.held) {
-            let json = frame.json();
-            // Hosts compact by the input that they are told, so it must be that of the last view.
-            let restated =
-                self.round.usage.filter(|_| self.rejoined && json.get("type").text() == "message_delta").map(|usage| {
-                    let mut fields = Merged::of(json.get("usage"));
-                    fields.set("input_tokens", &usage.plain.to_string());
-                    fields.set("cache_read_input_tokens", &usage.read.to_string());
-                    fields.set("cache_creation_input_tokens", &usage.written.to_string());
-                    fields.set("output_tokens", &(usage.output + self.earlier_output).to_string());
-                    Splice::set(json, "usage", &fields.json())
-                });
+            let is_stale = self.rejoined && frame.json().get("type").text() == "message_delta";
+            let restated = self.round.usage.filter(|_| is_stale).map(|usage| self.restate(frame.json(), usage));
             out.extend(&*frame.edited(restated.as_slice()));
         }
     }

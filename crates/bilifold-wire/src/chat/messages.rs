@@ -1,12 +1,14 @@
 //! The messages of Chat Completions.
 
 use bilifold_core::json::{Json, quote};
-use bilifold_core::message::{Kind, Mark, Message, Part, Role, Shapes, Slot};
+use bilifold_core::message::{Mark, Message, Part, Role, Shapes};
 use bilifold_core::splice::{self, Splice};
 
 use super::Chat;
+use crate::content::{self, Dialect};
 use crate::format::array;
-use crate::media;
+
+const CONTENT: Dialect = Dialect { text_opening: r#"{"type":"text","text":""#, attachment };
 
 impl Shapes for Chat {
     fn name(&self) -> &'static str {
@@ -22,24 +24,15 @@ impl Shapes for Chat {
             "system" | "developer" => Role::System,
             _ => return None,
         };
-        let items = || content.items().chain(content.is_string().then_some(content));
-        let mut parts: Vec<_> = items().map(|item| part(role, item)).collect();
+        let mut parts = if role == Role::Model { reasoning(json) } else { Vec::new() };
         if role_name == "tool" {
-            let texts: Vec<_> = parts.iter().flat_map(|part| &part.texts).map(|&span| json.at(span)).collect();
-            let slot = parts.iter().find_map(|part| part.slot);
-            let media = parts.into_iter().flat_map(|part| part.media).collect();
-            parts = vec![Part::result(json, call_id, &texts, media).with_slot(slot)];
+            parts.push(CONTENT.result(json, call_id, content));
+        } else {
+            parts.extend(CONTENT.parts(role, content));
         }
-        let is_reasoning = |key: &[u8]| matches!(key, b"reasoning" | b"reasoning_content" | b"reasoning_details");
-        let reasoning =
-            json.members().filter(|member| role == Role::Model && is_reasoning(member.key) && member.value.exists());
-        parts.splice(
-            0..0,
-            reasoning.map(|member| Part { span: member.span, ..Part::thinking(json, member.value, Json::valid(b"")) }),
-        );
         parts.extend(calls.items().map(|call| {
-            let function = call.any(&["function", "custom"]);
-            Part::call(call, call.get("id"), function.get("name"), function.any(&["arguments", "input"]))
+            let tool = call.any(&["function", "custom"]);
+            Part::call(call, call.get("id"), tool.get("name"), tool.any(&["arguments", "input"]))
         }));
         let marks =
             content.items().chain([json]).filter_map(|item| item.member("cache_control")).map(Mark::from).collect();
@@ -70,46 +63,36 @@ impl Shapes for Chat {
     }
 }
 
-fn part(role: Role, item: Json) -> Part {
-    let [kind, text] = item.fields(["type", "text"]);
-    let text = if item.is_string() { item } else { text };
-    let slot = Slot { at: item.span().start, before: r#"{"type":"text","text":""#, after: r#""},"#, close: None };
-    match &*kind.text() {
-        _ if text.is_string() => Part::text(role, item, text).with_slot(Slot::inside(text)),
-        kind @ ("image_url" | "file" | "input_audio") => {
-            let source = item.get(kind);
-            let data = if source.is_string() { source } else { source.any(&["url", "file_data", "data", "file_id"]) };
-            media::attachment(item, data).with_slot(Some(slot))
-        }
-        _ => Part::new(Kind::Other, item, &[item], Vec::new()),
-    }
+fn attachment<'a>(kind: &str, item: Json<'a>) -> Option<Json<'a>> {
+    let source = matches!(kind, "image_url" | "file" | "input_audio").then(|| item.get(kind))?;
+    Some(if source.is_string() { source } else { source.any(&["url", "file_data", "data", "file_id"]) })
+}
+
+fn reasoning(message: Json) -> Vec<Part> {
+    let is_reasoning = |key: &[u8]| matches!(key, b"reasoning" | b"reasoning_content" | b"reasoning_details");
+    let members = message.members().filter(|member| is_reasoning(member.key) && member.value.exists());
+    members.map(|member| Part::thinking(message.at(member.span), &[member.value], Json::ABSENT)).collect()
 }
 
 /// Joins each user message to a user's or tool's message right before it.
 pub(super) fn alternate(history: Json) -> String {
-    let mut messages: Vec<String> = Vec::new();
-    for message in history.items() {
-        let joinable = |last: &&mut String| {
-            message.get("role").text() == "user"
-                && matches!(&*Json::valid(last.as_bytes()).get("role").text(), "user" | "tool")
-        };
-        let Some(last) = messages.last_mut().filter(joinable) else {
-            messages.push(message.raw().into());
-            continue;
-        };
-        let earlier = Json::valid(last.as_bytes());
-        let contents = [earlier.get("content"), message.get("content")];
-        let joined = if contents.iter().all(|content| content.is_string()) {
-            quote(&contents.map(Json::text).join("\n\n"))
-        } else {
-            let as_text = |content: Json| content.is_string().then(|| Chat.text_part(&content.text()));
-            array(
-                contents
-                    .into_iter()
-                    .flat_map(|content| content.items().map(|item| item.raw().to_owned()).chain(as_text(content))),
-            )
-        };
-        *last = splice::apply(last.as_bytes(), &[Splice::set(earlier, "content", &joined)]);
+    let messages: Vec<_> = history.items().map(|message| (message.get("role").text(), message)).collect();
+    let runs = messages.chunk_by(|(before, _), (role, _)| role == "user" && matches!(&**before, "user" | "tool"));
+    array(runs.map(|run| {
+        let (first, contents) = (run[0].1, run.iter().map(|(_, message)| message.get("content")));
+        let joined = (run.len() > 1).then(|| Splice::set(first, "content", &joined(&contents.collect::<Vec<_>>())));
+        splice::edit(first, joined.as_slice())
+    }))
+}
+
+/// Several contents as one, with each text as it was written.
+fn joined(contents: &[Json]) -> String {
+    if contents.iter().all(|content| content.is_string()) {
+        let insides: Vec<_> = contents.iter().map(|string| &string.raw()[1..string.span().size() - 1]).collect();
+        return format!("\"{}\"", insides.join("\\n\\n"));
     }
-    array(messages)
+    let as_item = |item: Json| {
+        if item.is_string() { format!(r#"{{"type":"text","text":{}}}"#, item.raw()) } else { item.raw().into() }
+    };
+    array(contents.iter().flat_map(|&content| content::items(content)).map(as_item))
 }

@@ -7,9 +7,10 @@ mod stream;
 use bilifold_core::history::History;
 use bilifold_core::json::Json;
 use bilifold_core::splice::{self, Splice};
+use bilifold_core::tools;
 
-use self::reply::{Reply, is_ours};
-use crate::format::{array, declare_tools, openai_error};
+use self::reply::{Reply, message_rule};
+use crate::format::{array, declare_tools, openai_dictates, openai_error};
 use crate::merged::Merged;
 use crate::{Endpoint, Facts, Failure, Format, Joiner, Said, sse};
 
@@ -35,7 +36,7 @@ impl Format for Chat {
             prompt: tools.items().collect(),
             marks: marks.filter(|mark| mark.exists()).collect(),
             tools: tools.items().map(name).filter(|name| !name.is_empty()).collect(),
-            dictates_tool: choice.exists() && !matches!(&*choice.text(), "auto" | "required"),
+            dictates_tool: openai_dictates(choice),
             ..Facts::default()
         })
     }
@@ -60,26 +61,21 @@ impl Format for Chat {
     }
 
     fn read_whole(&self, body: Json) -> Result<Said, Failure> {
-        let mut reply = Reply::default();
-        reply.note(body)?;
-        let message = body.get("choices").first().get("message");
-        reply.add_text(message);
-        message.get("tool_calls").items().enumerate().for_each(|(index, call)| _ = reply.add_call(index as u64, call));
-        if message.is_object() { Ok(reply.said()) } else { Err(Failure::Cut) }
+        Ok(Reply::whole(body)?.said())
     }
 
     fn join_whole(&self, earlier: &[Json], last: Json) -> String {
-        let last = Json::valid(last.bytes());
         let mut joined = Merged::default();
         for reply in earlier.iter().chain([&last]) {
-            joined.merge(reply.get("choices").first().get("message"), |key| key != "role", &["tool_calls"]);
+            joined.merge(reply.get("choices").first().get("message"), message_rule);
         }
-        let message = last.get("choices").first().get("message");
-        let calls: Vec<_> = message.get("tool_calls").items().filter(|&call| !is_ours(call)).map(Json::raw).collect();
+        let choice = last.get("choices").first();
+        let is_hosts = |call: &Json| !tools::is_ours(&call.get("function").get("name").text());
+        let calls: Vec<_> = choice.get("message").get("tool_calls").items().filter(is_hosts).map(Json::raw).collect();
         if !calls.is_empty() {
             joined.set("tool_calls", &array(calls));
         }
-        splice::apply(last.bytes(), &[Splice::replace(message.span(), joined.json())])
+        splice::edit(last, &[Splice::set(choice, "message", &joined.json())])
     }
 
     fn error_body(&self, status: u16, message: &str) -> String {

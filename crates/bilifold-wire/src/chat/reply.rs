@@ -1,32 +1,80 @@
 //! One Chat reply, put together from a stream's deltas or from a whole message.
 
+use std::borrow::Cow;
+
 use bilifold_core::json::{Json, quote};
 use bilifold_core::tokens::Usage;
-use bilifold_core::tools;
 
 use crate::format::{array, inclusive_usage, valid_arguments};
-use crate::merged::Merged;
+use crate::merged::{Merged, Rule, is_empty};
 use crate::{Failure, Said};
 
-pub(super) fn is_ours(call: Json) -> bool {
-    tools::is_ours(&call.get("function").get("name").text())
+/// The members of a message that hold what the model wrote.
+const TEXTS: [&str; 4] = ["content", "refusal", "reasoning", "reasoning_content"];
+
+/// How the members of a message join. Those that we do not know may be text, or a label such as a channel's name.
+pub(super) fn message_rule(key: &str) -> Rule {
+    match key {
+        "role" => Rule::Replace,
+        "tool_calls" => Rule::Skip,
+        _ if TEXTS.contains(&key) => Rule::Grow,
+        _ => Rule::GrowOrRepeat,
+    }
 }
 
+#[derive(Default)]
 pub(super) struct Call {
-    index: u64,
+    /// Its index in the stream, where the server gives one.
+    pub index: Option<u64>,
     fields: Merged,
-    pub function: Merged,
+    /// What stands under `function`, or under `custom` for a tool that takes free text.
+    tool: Merged,
+    is_custom: bool,
 }
 
 impl Call {
-    /// The call so far, without an index.
-    pub fn whole(&self) -> Merged {
-        let mut fields = self.fields.clone();
-        if !fields.get("custom").exists() {
-            fields.set("type", "\"function\"");
-            fields.set("function", &self.function.json());
+    pub fn name(&self) -> Cow<'_, str> {
+        self.tool.get("name").text()
+    }
+
+    pub fn has_arguments(&self) -> bool {
+        !is_empty(self.tool.get(if self.is_custom { "input" } else { "arguments" }))
+    }
+
+    /// Whether a piece with its index belongs to it. Some servers give all calls one index, or none.
+    fn goes_on_with(&self, piece: Json) -> bool {
+        let (own, id) = (self.fields.get("id"), piece.get("id"));
+        if !is_empty(own) && !is_empty(id) {
+            return own.bytes() == id.bytes();
         }
-        fields
+        self.index.is_some() || !self.has_arguments() || is_empty(piece.get("function").get("name"))
+    }
+
+    fn add(&mut self, piece: Json) {
+        self.is_custom |= piece.get("custom").exists();
+        self.fields.merge(piece, |key| match key {
+            "index" | "function" | "custom" => Rule::Skip,
+            _ => Rule::Replace,
+        });
+        self.tool.merge(piece.any(&["function", "custom"]), |key| match key {
+            "arguments" | "input" => Rule::Grow,
+            "name" => Rule::GrowOrRepeat,
+            _ => Rule::Replace,
+        });
+    }
+
+    /// The call as a request may hold it.
+    fn replayable(&self, unparsed: &mut Vec<(String, String)>) -> String {
+        let (mut fields, mut tool) = (self.fields.clone(), self.tool.clone());
+        let kind = if self.is_custom { "custom" } else { "function" };
+        if !self.is_custom
+            && let Some(valid) = valid_arguments(self.fields.get("id"), self.tool.get("arguments"), unparsed)
+        {
+            tool.set("arguments", &quote(&valid));
+        }
+        fields.set("type", &quote(kind));
+        fields.set(kind, &tool.json());
+        fields.json()
     }
 }
 
@@ -42,86 +90,77 @@ pub(super) struct Reply {
 }
 
 impl Reply {
+    /// Reads a reply that was not streamed.
+    pub fn whole(body: Json) -> Result<Self, Failure> {
+        let mut reply = Self::default();
+        reply.note(body)?;
+        let message = body.get("choices").first().get("message");
+        reply.fields.merge(message, |key| if key == "annotations" { Rule::Skip } else { message_rule(key) });
+        for piece in message.get("tool_calls").items() {
+            let mut call = Call::default();
+            call.add(piece);
+            reply.calls.push(call);
+        }
+        if message.is_object() { Ok(reply) } else { Err(Failure::Cut) }
+    }
+
     /// Takes in what a chunk or a whole body says beside its message.
     pub fn note(&mut self, json: Json) -> Result<(), Failure> {
-        let [choices, usage, error, server] = json.fields(["choices", "usage", "error", "system_fingerprint"]);
+        let [choices, reported, error, server] = json.fields(["choices", "usage", "error", "system_fingerprint"]);
         let [finish, own_usage, own_error] = choices.first().fields(["finish_reason", "usage", "error"]);
-        if error.exists() || own_error.exists() {
+        if !is_empty(error) || !is_empty(own_error) {
             return Err(Failure::Error(json.raw().into()));
         }
-        if !finish.text().is_empty() {
+        if !is_empty(finish) {
             self.finish = finish.text().into();
         }
         self.is_ollama |= server.text() == "fp_ollama";
-        let usage = if usage.exists() { usage } else { own_usage };
-        let details = usage.get("prompt_tokens_details");
-        let read = [details.get("cached_tokens"), usage.any(&["prompt_cache_hit_tokens", "cached_tokens"])];
-        let read = read.into_iter().find(|read| read.exists()).unwrap_or(read[0]);
-        let output = usage.get("completion_tokens").number().unwrap_or(0);
-        self.usage =
-            inclusive_usage(usage.get("prompt_tokens"), read, details.get("cache_write_tokens"), output).or(self.usage);
+        self.usage = usage(reported).or(usage(own_usage)).or(self.usage);
         Ok(())
     }
 
-    pub fn add_text(&mut self, delta: Json) {
-        self.fields.merge(delta, |_| true, &["role", "tool_calls", "reasoning_details", "annotations"]);
-        for piece in delta.get("reasoning_details").items() {
-            let same = |last: &Merged| ["type", "index"].iter().all(|key| last.get(key).raw() == piece.get(key).raw());
-            if piece.get("data").exists() || !self.details.last().is_some_and(same) {
-                self.details.push(Merged::default());
+    /// Takes in a delta, and gives the place in `calls` of each piece of a call in it.
+    pub fn add(&mut self, delta: Json) -> Vec<usize> {
+        self.fields.merge(delta, |key| match key {
+            "reasoning_details" | "annotations" => Rule::Skip,
+            key => message_rule(key),
+        });
+        delta.get("reasoning_details").items().for_each(|piece| self.add_detail(piece));
+        delta.get("tool_calls").items().map(|piece| self.add_call(piece)).collect()
+    }
+
+    /// A gateway streams each block of reasoning in pieces, its signature last, and wants it back whole.
+    fn add_detail(&mut self, piece: Json) {
+        let goes_on = |last: &Merged| {
+            let is_sealed = !is_empty(last.get("signature")) && !is_empty(piece.get("text"));
+            let is_same = ["type", "index"].iter().all(|key| last.get(key).bytes() == piece.get(key).bytes());
+            is_same && !is_sealed && !piece.get("data").exists()
+        };
+        match self.details.last_mut().filter(|last| goes_on(last)) {
+            Some(last) => {
+                last.merge(piece, |key| if matches!(key, "text" | "summary") { Rule::Grow } else { Rule::Replace })
             }
-            if let Some(last) = self.details.last_mut() {
-                last.merge(piece, |key| matches!(key, "text" | "summary"), &[]);
-            }
+            None => self.details.push(Merged::of(piece)),
         }
     }
 
-    /// Takes in a piece of a call, and gives the call's place in `calls`.
-    pub fn add_call(&mut self, index: u64, piece: Json) -> usize {
-        // Some servers give every call the same index, and tell them apart by id.
-        let id = piece.get("id").text();
-        let other_id =
-            |call: &Call| !id.is_empty() && call.fields.get("id").exists() && call.fields.get("id").text() != id;
-        let place =
-            self.calls.iter().rposition(|call| call.index == index).filter(|&place| !other_id(&self.calls[place]));
-        let place = place.unwrap_or_else(|| {
-            self.calls.push(Call { index, fields: Merged::default(), function: Merged::default() });
-            self.calls.len() - 1
-        });
-        let (call, function) = (&mut self.calls[place], piece.get("function"));
-        call.fields.merge(piece, |_| false, &["index", "function"]);
-        let name_grows = call.function.get("name").raw() != function.get("name").raw();
-        call.function.merge(function, |key| key == "arguments" || (key == "name" && name_grows), &[]);
+    fn add_call(&mut self, piece: Json) -> usize {
+        let index = piece.get("index").number();
+        let last = self.calls.iter().rposition(|call| call.index == index);
+        let place = last.filter(|&place| self.calls[place].goes_on_with(piece)).unwrap_or(self.calls.len());
+        if place == self.calls.len() {
+            self.calls.push(Call { index, ..Call::default() });
+        }
+        self.calls[place].add(piece);
         place
     }
 
     pub fn said(&self) -> Said {
         let mut unparsed = Vec::new();
-        let whole = |call: &Call| {
-            let (mut function, written) = (call.function.clone(), call.function.get("arguments"));
-            let written = if written.is_object() { written.raw().into() } else { written.text() };
-            function.set("arguments", &quote(&valid_arguments(&call.fields.get("id").text(), &written, &mut unparsed)));
-            Call { function, fields: call.fields.clone(), ..*call }.whole().json()
-        };
-        let calls: Vec<_> = self.calls.iter().map(whole).collect();
-        let has_output = !calls.is_empty()
-            || ["content", "reasoning", "reasoning_content"]
-                .iter()
-                .any(|key| self.fields.get(key).span().size() > 2 && self.fields.get(key).exists());
-        let mut message = self.fields.clone().without_nulls();
-        message.set("role", "\"assistant\"");
-        if !message.get("content").exists() {
-            message.set("content", "null");
-        }
-        if !self.details.is_empty() {
-            message.set("reasoning_details", &array(self.details.iter().map(Merged::json)));
-        }
-        if !calls.is_empty() {
-            message.set("tool_calls", &array(calls));
-        }
+        let has_output = !self.calls.is_empty() || TEXTS.iter().any(|key| !is_empty(self.fields.get(key)));
         let wrote_nothing = !has_output && self.usage.is_none_or(|usage| usage.output == 0);
         Said {
-            messages: has_output.then(|| message.json()).into_iter().collect(),
+            messages: has_output.then(|| self.message(&mut unparsed)).into_iter().collect(),
             unparsed,
             usage: self.usage,
             hit_window: self.finish == "model_context_window_exceeded" || (self.finish == "length" && wrote_nothing),
@@ -130,4 +169,31 @@ impl Reply {
             id: None,
         }
     }
+
+    fn message(&self, unparsed: &mut Vec<(String, String)>) -> String {
+        let mut message = self.fields.clone().without_nulls();
+        message.set("role", "\"assistant\"");
+        // Content may be `null` only beside calls.
+        if !message.get("content").exists() {
+            message.set("content", if self.calls.is_empty() { "\"\"" } else { "null" });
+        }
+        // DeepSeek and Kimi want this field back even from a reply without reasoning.
+        if self.fields.get("reasoning_content").raw() == "null" {
+            message.set("reasoning_content", "\"\"");
+        }
+        if !self.details.is_empty() {
+            message.set("reasoning_details", &array(self.details.iter().map(Merged::json)));
+        }
+        if !self.calls.is_empty() {
+            message.set("tool_calls", &array(self.calls.iter().map(|call| call.replayable(unparsed))));
+        }
+        message.json()
+    }
+}
+
+fn usage(reported: Json) -> Option<Usage> {
+    let [input, output, details] = reported.fields(["prompt_tokens", "completion_tokens", "prompt_tokens_details"]);
+    let [read, written] = details.fields(["cached_tokens", "cache_write_tokens"]);
+    let read = if read.exists() { read } else { reported.any(&["prompt_cache_hit_tokens", "cached_tokens"]) };
+    inclusive_usage(input, read, written, output.number().unwrap_or(0))
 }

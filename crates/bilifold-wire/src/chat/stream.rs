@@ -1,26 +1,31 @@
 //! The streams of Chat Completions.
 
 use bilifold_core::json::Json;
-use bilifold_core::splice::{self, Splice};
-use bilifold_core::tools::TOOLS;
+use bilifold_core::splice::Splice;
+use bilifold_core::tools::{self, TOOLS};
 
-use super::reply::Reply;
-use crate::format::array;
+use super::reply::{Call, Reply};
+use crate::merged::is_empty;
 use crate::sse::Frame;
 use crate::{Failure, Joiner, Said};
 
-#[derive(Clone, Copy, PartialEq)]
-enum Fate {
-    /// Its name so far could still become one of ours.
-    Undecided,
-    Hidden,
-    Shown,
+/// A frame that the host has not had yet.
+struct Chunk {
+    frame: Frame,
+    /// For each piece of a call in it, the call's place in the reply.
+    places: Vec<usize>,
+    /// Whether it finishes the reply, or comes after the one that does.
+    closes: bool,
 }
 
 #[derive(Default)]
 struct Round {
     reply: Reply,
-    fates: Vec<Fate>,
+    /// For each call whose name is settled, whether it is ours.
+    is_ours: Vec<bool>,
+    /// Chunks that wait for a call's name to be settled.
+    waiting: Vec<Chunk>,
+    /// The closing frames, as the host would get them.
     held: Vec<Frame>,
     has_shown: bool,
     complete: bool,
@@ -31,95 +36,90 @@ pub(super) struct Stream {
     round: Round,
     /// The id of the first round, which the host knows the reply by.
     id: Option<String>,
+    has_sent_role: bool,
     rejoined: bool,
 }
 
 impl Round {
-    /// The pieces of calls that the host gets for those of one delta, or `None` if they are the same.
-    fn calls(&mut self, pieces: Json) -> Option<Vec<String>> {
-        let (mut shown, mut changed) = (Vec::new(), false);
-        for piece in pieces.items() {
-            let index = piece.get("index");
-            let place = self.reply.add_call(index.number().unwrap_or(0), piece);
-            let earlier = self.fates.get(place).copied();
-            self.fates.resize(self.reply.calls.len(), Fate::Undecided);
-            let call = &self.reply.calls[place];
-            let (name, has_arguments) =
-                (call.function.get("name").text(), call.function.get("arguments").span().size() > 2);
-            self.fates[place] = match earlier.unwrap_or(Fate::Undecided) {
-                Fate::Undecided if TOOLS.iter().any(|tool| tool.name == name) => Fate::Hidden,
-                Fate::Undecided
-                    if !has_arguments
-                        && piece.get("function").exists()
-                        && TOOLS.iter().any(|tool| tool.name.starts_with(&*name)) =>
-                {
-                    Fate::Undecided
-                }
-                Fate::Undecided => Fate::Shown,
-                decided => decided,
-            };
-            let hidden = self.fates[..place].iter().filter(|&&fate| fate == Fate::Hidden).count();
-            let renumbered = (place - hidden).to_string();
-            shown.extend(match self.fates[place] {
-                Fate::Shown if earlier == Some(Fate::Undecided) => {
-                    let mut whole = call.whole();
-                    whole.set("index", &renumbered);
-                    Some(whole.json())
-                }
-                Fate::Shown if hidden > 0 => {
-                    Some(splice::apply(piece.bytes(), &[Splice::set(Json::valid(piece.bytes()), "index", &renumbered)]))
-                }
-                Fate::Shown => Some(piece.raw().to_owned()),
-                Fate::Hidden | Fate::Undecided => None,
-            });
-            changed |= self.fates[place] != Fate::Shown || hidden > 0 || earlier == Some(Fate::Undecided);
+    fn is_finished(&self) -> bool {
+        self.complete || !self.reply.finish.is_empty()
+    }
+
+    /// Settles the names that can be, and gives whether all are. A name may come in pieces, before the arguments.
+    fn settle(&mut self) -> bool {
+        let is_open = |call: &Call| {
+            let name = call.name();
+            name.is_empty() || (!call.has_arguments() && TOOLS.iter().any(|tool| tool.name.starts_with(&*name)))
+        };
+        let is_finished = self.is_finished();
+        let settled = self.reply.calls[self.is_ours.len()..].iter().take_while(|call| is_finished || !is_open(call));
+        self.is_ours.extend(settled.map(|call| tools::is_ours(&call.name())));
+        self.is_ours.len() == self.reply.calls.len()
+    }
+
+    /// The edits that take our calls out of a delta, and close the gaps that they leave among the indexes.
+    fn hide_ours(&self, delta: Json, places: &[usize]) -> Vec<Splice> {
+        let Some(pieces) = delta.member("tool_calls").filter(|_| !places.is_empty()) else { return Vec::new() };
+        if places.iter().all(|&place| self.is_ours[place]) {
+            return vec![Splice::remove(pieces.span)];
         }
-        changed.then_some(shown)
+        let ours = || self.reply.calls.iter().zip(&self.is_ours).filter(|(_, is_ours)| **is_ours);
+        let edit = |(piece, &place): (Json, &usize)| {
+            if self.is_ours[place] {
+                return Some(Splice::remove(piece.span()));
+            }
+            let index = self.reply.calls[place].index?;
+            let gaps = ours().filter(|(call, _)| call.index.is_some_and(|other| other < index)).count() as u64;
+            (gaps > 0).then(|| Splice::set(piece, "index", &index.saturating_sub(gaps).to_string()))
+        };
+        pieces.value.items().zip(places).filter_map(edit).collect()
     }
 }
 
+impl Stream {
+    fn pass(&mut self, Chunk { frame, places, closes }: Chunk, out: &mut Vec<u8>) {
+        let (id, delta) = (frame.json().get("id"), delta(frame.json()));
+        let mut splices = self.round.hide_ours(delta, &places);
+        let lost_calls = !splices.is_empty();
+        if !is_empty(id) {
+            let first = self.id.get_or_insert_with(|| id.raw().into());
+            splices.extend((self.rejoined && first != id.raw()).then(|| Splice::replace(id.span(), first.as_str())));
+        }
+        // Clients that add deltas up would double a second round's role.
+        let role = delta.member("role").filter(|role| role.value.exists());
+        splices.extend(role.filter(|_| self.rejoined && self.has_sent_role).map(|role| Splice::remove(role.span)));
+        let opens = role.is_some() && !self.has_sent_role;
+
+        let frame = frame.with(&splices);
+        let says_something = says_something(&frame);
+        self.round.has_shown |= says_something;
+        if closes {
+            self.round.held.push(frame);
+        } else if says_something || opens || !lost_calls {
+            self.has_sent_role |= opens;
+            out.extend(&frame.raw);
+        }
+    }
+}
+
+fn delta(chunk: Json) -> Json {
+    chunk.get("choices").first().get("delta")
+}
+
 /// Whether a chunk gives the host anything of the reply.
-fn says_something(chunk: Json) -> bool {
-    let delta = chunk.get("choices").first().get("delta");
-    delta.members().any(|member| member.key != b"role" && member.value.exists() && member.value.span().size() > 2)
+fn says_something(frame: &Frame) -> bool {
+    delta(frame.json()).members().any(|member| member.key != b"role" && !is_empty(member.value))
 }
 
 impl Joiner for Stream {
     fn frame(&mut self, frame: &Frame, out: &mut Vec<u8>) -> Result<(), Failure> {
-        let (json, round) = (frame.json(), &mut self.round);
-        round.reply.note(json)?;
-        round.complete = frame.is_done();
-        let [id, choices] = json.fields(["id", "choices"]);
-        let delta = choices.first().get("delta");
-        round.reply.add_text(delta);
-
-        let mut splices = Vec::new();
-        if !id.text().is_empty() {
-            let first = self.id.get_or_insert_with(|| id.raw().into());
-            splices.extend((self.rejoined && first != id.raw()).then(|| Splice::replace(id.span(), first.as_str())));
-        }
-        let mut emptied = false;
-        if let Some((member, shown)) =
-            delta.member("tool_calls").and_then(|member| Some((member, round.calls(member.value)?)))
-        {
-            emptied = shown.is_empty();
-            splices.push(if emptied {
-                Splice::remove(member.span)
-            } else {
-                Splice::replace(member.value.span(), array(shown))
-            });
-        }
-        let frame = if splices.is_empty() {
-            std::borrow::Cow::Borrowed(frame)
-        } else {
-            std::borrow::Cow::Owned(frame.with(&splices))
-        };
-        let says_something = says_something(frame.json());
-        round.has_shown |= says_something;
-        if round.complete || !round.reply.finish.is_empty() {
-            round.held.push(frame.into_owned());
-        } else if says_something || !emptied || delta.get("role").exists() {
-            out.extend(&frame.raw);
+        let round = &mut self.round;
+        round.reply.note(frame.json())?;
+        round.complete |= frame.is_done();
+        let places = round.reply.add(delta(frame.json()));
+        round.waiting.push(Chunk { frame: frame.clone(), places, closes: round.is_finished() });
+        if round.settle() {
+            std::mem::take(&mut round.waiting).into_iter().for_each(|chunk| self.pass(chunk, out));
         }
         Ok(())
     }
@@ -133,20 +133,17 @@ impl Joiner for Stream {
     }
 
     fn said(&mut self) -> Result<Said, Failure> {
-        if self.round.complete || !self.round.reply.finish.is_empty() {
-            Ok(self.round.reply.said())
-        } else {
-            Err(Failure::Cut)
-        }
+        if self.round.is_finished() { Ok(self.round.reply.said()) } else { Err(Failure::Cut) }
     }
 
     fn next_round(&mut self, out: &mut Vec<u8>) {
         self.rejoined = true;
         // Some servers put the last words in the chunk that finishes.
-        for frame in std::mem::take(&mut self.round).held.iter().filter(|frame| says_something(frame.json())) {
-            let unfinished = Splice::set(frame.json().get("choices").first(), "finish_reason", "null");
-            let usage = frame.json().member("usage").map(|usage| Splice::remove(usage.span));
-            out.extend(&*frame.edited(&[unfinished].into_iter().chain(usage).collect::<Vec<_>>()));
+        for frame in std::mem::take(&mut self.round).held.into_iter().filter(says_something) {
+            let mut splices = vec![Splice::set(frame.json().get("choices").first(), "finish_reason", "null")];
+            splices.extend(frame.json().member("usage").map(|usage| Splice::remove(usage.span)));
+            self.has_sent_role |= delta(frame.json()).get("role").exists();
+            out.extend(frame.with(&splices).raw);
         }
     }
 

@@ -1,11 +1,14 @@
 //! The contents of Gemini.
 
+use std::collections::BTreeSet;
+
 use bilifold_core::digest::Hasher;
 use bilifold_core::json::{Json, quote};
-use bilifold_core::message::{Kind, Message, Part, Role, Shapes, Slot};
+use bilifold_core::message::{Kind, Media, Message, Part, Role, Shapes, Slot};
 use bilifold_core::splice::{self, Splice};
 
-use super::Gemini;
+use super::{Gemini, field};
+use crate::content::is_blank;
 use crate::media;
 
 const TEXT_PART: &str = r#"{"text":""#;
@@ -23,19 +26,12 @@ impl Shapes for Gemini {
             _ => return None,
         };
         let mut parts: Vec<Part> = Vec::new();
-        for part in items.items().map(|item| part(role, item)) {
-            // Hosts join a reply's chunks of text, or do not, so here they always count as one part.
-            match parts
-                .last_mut()
-                .filter(|last| role == Role::Model && last.kind == Kind::Text && part.kind == Kind::Text)
-            {
-                Some(last) => {
-                    last.texts.extend(part.texts);
-                    (last.tokens, last.digest) = (last.tokens + part.tokens, last.digest.then(part.digest));
-                }
-                None => parts.push(part),
-            }
+        for item in items.items() {
+            add(&mut parts, role, part(role, item));
         }
+        // A signature can come on an empty text, which is then no speech.
+        let is_silent = |part: &Part| part.kind == Kind::Text && part.texts.iter().all(|&span| is_blank(json.at(span)));
+        parts.retain(|part| role != Role::Model || !is_silent(part));
         Some(Message::new(role, parts))
     }
 
@@ -58,64 +54,77 @@ impl Shapes for Gemini {
 
     /// Text after function responses is refused, so there it goes before them.
     fn append(&self, last: Json, text: &str) -> String {
-        match last.get("parts").items().find(|part| part.get("functionResponse").exists()) {
-            Some(first) => {
-                splice::apply(last.bytes(), &[Splice::insert(first.span().start, self.text_part(text) + ",")])
-            }
+        match last.get("parts").items().find(|part| field(*part, "functionResponse").exists()) {
+            Some(first) => splice::edit(last, &[Splice::insert(first.span().start, self.text_part(text) + ",")]),
             None => format!("{},{}", last.raw(), self.user_message(text, None)),
         }
     }
 }
 
+/// Adds a part to those of a message, or to the last of them.
+fn add(parts: &mut Vec<Part>, role: Role, part: Part) {
+    let Some(last) = parts.last_mut().filter(|_| part.kind == Kind::Text) else { return parts.push(part) };
+    if role == Role::Model && last.kind == Kind::Text {
+        // Hosts join a reply's chunks of text, or do not, so here they always count as one part.
+        last.texts.extend(part.texts);
+    } else if last.kind == Kind::Result && !part.media.is_empty() {
+        // A file that a tool read follows its response, where no text may stand: neither a tag nor a note.
+        last.media.extend(part.media.into_iter().map(|media| Media { note: last.slot, ..media }));
+    } else {
+        return parts.push(part);
+    }
+    (last.tokens, last.digest) = (last.tokens + part.tokens, last.digest.then(part.digest));
+}
+
 fn part(role: Role, item: Json) -> Part {
-    let [text, thought, call, response, inline, file] =
-        item.fields(["text", "thought", "functionCall", "functionResponse", "inlineData", "fileData"]);
-    let own_part = Slot { at: item.span().start, before: TEXT_PART, after: r#""},"#, close: None };
-    match () {
-        () if call.is_object() => {
-            let [id, name, arguments] = call.fields(["id", "name", "args"]);
-            // Hosts make up ids where the model gives none, so a call is known by what it asks.
-            let mut identity = Hasher::default();
-            identity.json(name);
-            arguments
-                .leaves()
-                .iter()
-                .filter(|(_, leaf)| leaf.is_string())
-                .map(|(_, leaf)| leaf.text())
-                .collect::<std::collections::BTreeSet<_>>()
-                .iter()
-                .for_each(|text| _ = identity.bytes(&**text));
-            let slot = Slot { at: call.span().start + 1, before: r#""id":""#, after: "\",", close: None };
-            Part {
-                identity: identity.finish(),
-                slot: (!id.exists()).then_some(slot),
-                ..Part::call(item, id, name, arguments)
-            }
+    let [text, thought] = item.fields(["text", "thought"]);
+    if text.is_string() && thought.is_true() {
+        return Part::thinking(item, &[text], Json::ABSENT);
+    } else if text.is_string() {
+        return Part::text(role, item, text).with_slot(Slot::inside(text));
+    }
+    match [field(item, "functionCall"), field(item, "functionResponse"), file(item)] {
+        [function, ..] if function.is_object() => call(item, function),
+        [_, function, _] if function.is_object() => result(item, function),
+        [.., data] if data.exists() && role == Role::User => {
+            media::attachment(item, data).with_slot(Some(Slot::before(item, TEXT_PART)))
         }
-        () if response.is_object() => result(item, response),
-        () if thought.is_true() => Part::thinking(item, text, item.get("")),
-        () if text.is_string() => Part::text(role, item, text).with_slot(Slot::inside(text)),
-        () if role == Role::User && inline.exists() => {
-            media::attachment(item, inline.get("data")).with_slot(Some(own_part))
-        }
-        () if role == Role::User && file.exists() => {
-            media::attachment(item, file.get("fileUri")).with_slot(Some(own_part))
-        }
-        () => Part::other(item),
+        _ => Part::other(item),
     }
 }
 
-fn result(item: Json, response: Json) -> Part {
-    let [id, name, body, attached] = response.fields(["id", "name", "response", "parts"]);
+/// The data or the link of a part that holds a file.
+fn file(item: Json) -> Json {
+    let data = field(item, "inlineData").get("data");
+    if data.exists() { data } else { field(field(item, "fileData"), "fileUri") }
+}
+
+fn call(item: Json, function: Json) -> Part {
+    let [id, name, arguments] = function.fields(["id", "name", "args"]);
+    // Hosts make up ids where the model gives none, so a call is known by what it asks.
+    let strings = arguments.leaves().into_iter().filter(|(_, leaf)| leaf.is_string()).map(|(_, leaf)| leaf.text());
+    let mut identity = Hasher::default();
+    identity.json(name);
+    for string in strings.collect::<BTreeSet<_>>() {
+        identity.bytes(&*string);
+    }
+    let slot = Slot { at: function.span().start + 1, before: r#""id":""#, after: "\",", close: None };
+    let lacks_id = function.member("id").is_none() && name.exists();
+    Part { identity: identity.finish(), slot: lacks_id.then_some(slot), ..Part::call(item, id, name, arguments) }
+}
+
+fn result(item: Json, function: Json) -> Part {
+    let [id, name, body, attached] = function.fields(["id", "name", "response", "parts"]);
     let mut members = body.members().map(|member| member.value);
     let text = match (members.next(), members.next()) {
         (Some(only), None) if only.is_string() => only,
         _ => body,
     };
-    let slot = text.leaves().into_iter().find_map(|(_, leaf)| Slot::inside(leaf));
-    let media = attached
-        .items()
-        .map(|part| media::media(part, part.any(&["inlineData", "fileData"]).any(&["data", "fileUri"])));
+    // The longest string is the output, and the others are such things as a status.
+    let strings = text.leaves().into_iter().map(|(_, leaf)| leaf).filter(|leaf| leaf.is_string());
+    let slot = strings.max_by_key(|string| string.span().size()).and_then(Slot::inside);
+    // The parts of a response are files, and no text may stand among them.
+    let media = attached.items().map(|part| Media { note: slot, ..media::media(part, file(part)) });
     let part = Part::result(item, id, &[text], media.collect());
     Part { name: name.text().into(), failed: body.get("error").exists(), slot, ..part }
 }

@@ -3,8 +3,9 @@
 use bilifold_core::json::Json;
 use bilifold_core::splice::Splice;
 
-use super::{Reply, candidate, is_ours, parts};
+use super::reply::{Reply, candidate, is_ours, parts};
 use crate::format::array;
+use crate::merged::is_empty;
 use crate::sse::Frame;
 use crate::{Failure, Joiner, Said};
 
@@ -16,7 +17,13 @@ pub(super) struct Stream {
 }
 
 fn says_something(chunk: Json) -> bool {
-    parts(chunk).items().any(|part| !part.get("text").is_string() || part.get("text").span().size() > 2)
+    parts(chunk).items().any(|part| !part.get("text").is_string() || !is_empty(part.get("text")))
+}
+
+/// Clients expect a part in each chunk, so an empty text stands in where only our calls were.
+fn hide_ours(parts: Json) -> Splice {
+    let others: Vec<_> = parts.items().filter(|&part| !is_ours(part)).map(Json::raw).collect();
+    Splice::replace(parts.span(), if others.is_empty() { r#"[{"text":""}]"#.into() } else { array(others) })
 }
 
 impl Joiner for Stream {
@@ -24,17 +31,10 @@ impl Joiner for Stream {
         let json = frame.json();
         self.reply.add(json)?;
         let has_ours = parts(json).items().any(is_ours);
-        let without_ours = has_ours.then(|| {
-            let others: Vec<_> = parts(json).items().filter(|&part| !is_ours(part)).map(Json::raw).collect();
-            Splice::replace(
-                parts(json).span(),
-                if others.is_empty() { r#"[{"text":""}]"#.into() } else { array(others) },
-            )
-        });
-        let frame = frame.with(without_ours.as_slice());
+        let frame = frame.clone().with(has_ours.then(|| hide_ours(parts(json))).as_slice());
         let says_something = says_something(frame.json());
         self.has_shown |= says_something;
-        if !self.reply.finish.is_empty() {
+        if self.reply.is_finished() {
             self.held.push(frame);
         } else if says_something || !has_ours {
             out.extend(frame.raw);
@@ -52,7 +52,7 @@ impl Joiner for Stream {
     }
 
     fn said(&mut self) -> Result<Said, Failure> {
-        if self.reply.finish.is_empty() { Err(Failure::Cut) } else { Ok(self.reply.said()) }
+        if self.reply.is_finished() { Ok(self.reply.said()) } else { Err(Failure::Cut) }
     }
 
     fn next_round(&mut self, out: &mut Vec<u8>) {

@@ -1,10 +1,12 @@
 //! The input items of OpenAI Responses. Each is a message of its own.
 
 use bilifold_core::json::{Json, quote};
-use bilifold_core::message::{Message, Part, Role, Shapes, Slot};
+use bilifold_core::message::{Message, Part, Role, Shapes};
 
 use super::Responses;
-use crate::media;
+use crate::content::Dialect;
+
+const CONTENT: Dialect = Dialect { text_opening: r#"{"type":"input_text","text":""#, attachment };
 
 impl Shapes for Responses {
     fn name(&self) -> &'static str {
@@ -22,32 +24,29 @@ impl Shapes for Responses {
                     "system" | "developer" => Role::System,
                     _ => return None,
                 };
-                Some(Message::new(role, parts(role, json.get("content"))))
+                Some(Message::new(role, CONTENT.parts(role, json.get("content"))))
             }
             // Its content is on the server, so we could neither store nor count it.
             "item_reference" => None,
             "reasoning" => {
-                let texts: Vec<_> = json.get("summary").items().map(|item| item.get("text")).collect();
-                let part =
-                    Part::thinking(json, texts.first().copied().unwrap_or(json.get("")), json.get("encrypted_content"));
-                one(Role::Model, Part { texts: texts.iter().map(|text| text.span()).collect(), ..part }, false)
+                let [summary, content, seal] = json.fields(["summary", "content", "encrypted_content"]);
+                let texts: Vec<_> = summary.items().chain(content.items()).map(|item| item.get("text")).collect();
+                one(Role::Model, Part::thinking(json, &texts, seal), false)
             }
             "additional_tools" | "configuration_update" => one(Role::System, Part::other(json), true),
             "compaction_trigger" => one(Role::System, Part::other(json), false),
             "compaction" => one(Role::User, Part::other(json), true),
             kind if kind.ends_with("_output") && call_id.exists() => {
-                one(Role::User, result(json, call_id), kind == "tool_search_output")
+                let result = CONTENT.result(json, call_id, json.any(&["output", "tools"]));
+                one(Role::User, result, kind == "tool_search_output")
             }
             kind if kind.ends_with("_call") && call_id.exists() => {
                 let arguments = json.any(&["arguments", "input", "action", "operation"]);
                 one(Role::Model, Part::call(json, call_id, json.any(&["name", "type"]), arguments), false)
             }
             "tool_search_output" | "mcp_list_tools" => one(Role::Model, Part::other(json), true),
-            kind => one(
-                if kind.ends_with("_call") || kind.ends_with("_request") { Role::Model } else { Role::User },
-                Part::other(json),
-                false,
-            ),
+            kind if kind.ends_with("_call") || kind.ends_with("_request") => one(Role::Model, Part::other(json), false),
+            _ => one(Role::User, Part::other(json), false),
         }
     }
 
@@ -68,29 +67,6 @@ impl Shapes for Responses {
     }
 }
 
-fn parts(role: Role, content: Json) -> Vec<Part> {
-    let part = |item: Json| {
-        let [kind, text] = item.fields(["type", "text"]);
-        let text = if item.is_string() { item } else { text };
-        let slot =
-            Slot { at: item.span().start, before: r#"{"type":"input_text","text":""#, after: r#""},"#, close: None };
-        match &*kind.text() {
-            _ if text.is_string() => Part::text(role, item, text).with_slot(Slot::inside(text)),
-            "input_image" | "input_file" => {
-                media::attachment(item, item.any(&["image_url", "file_data", "file_url", "file_id"]))
-                    .with_slot(Some(slot))
-            }
-            _ => Part::other(item),
-        }
-    };
-    content.items().chain(content.is_string().then_some(content)).map(part).collect()
-}
-
-fn result(json: Json, id: Json) -> Part {
-    let output = json.any(&["output", "tools"]);
-    let parts = parts(Role::Model, output);
-    let mut texts: Vec<_> = parts.iter().flat_map(|part| &part.texts).map(|&span| json.at(span)).collect();
-    texts.extend(output.is_object().then_some(output));
-    let slot = parts.iter().find_map(|part| part.slot);
-    Part::result(json, id, &texts, parts.into_iter().flat_map(|part| part.media).collect()).with_slot(slot)
+fn attachment<'a>(kind: &str, item: Json<'a>) -> Option<Json<'a>> {
+    matches!(kind, "input_image" | "input_file").then(|| item.any(&["image_url", "file_data", "file_url", "file_id"]))
 }

@@ -5,23 +5,22 @@ mod stream;
 
 use bilifold_core::history::History;
 use bilifold_core::json::{Json, quote};
-use bilifold_core::message::Shapes;
 use bilifold_core::splice::{self, Splice};
 use bilifold_core::tools;
 
-use crate::format::{array, declare_tools, inclusive_usage, openai_error, valid_arguments};
+use crate::format::{
+    array, declare_tools, inclusive_usage, join_lists, openai_dictates, openai_error, valid_arguments,
+};
 use crate::{Endpoint, Facts, Failure, Format, Fragment, Joiner, Said, error_message, sse};
 
 pub(crate) struct Responses;
 
 impl Format for Responses {
     fn endpoint(&self, path: &str) -> Option<Endpoint> {
-        match () {
-            () if path.ends_with("/responses") => Some(Endpoint::Reply),
-            () => ["/responses/input_tokens", "/responses/compact"]
-                .iter()
-                .any(|end| path.ends_with(end))
-                .then_some(Endpoint::Other),
+        match path.rsplit_once("/responses")?.1 {
+            "" => Some(Endpoint::Reply),
+            "/input_tokens" | "/compact" => Some(Endpoint::Other),
+            _ => None,
         }
     }
 
@@ -31,20 +30,21 @@ impl Format for Responses {
 
     fn fragment(&self, body: Json) -> Option<Fragment> {
         let [previous, conversation, background] = body.fields(["previous_response_id", "conversation", "background"]);
-        match () {
-            () if conversation.exists() || background.is_true() => Some(Fragment::Opaque),
-            () => previous.exists().then(|| Fragment::After(previous.text().into())),
+        if conversation.exists() || background.is_true() {
+            return Some(Fragment::Opaque);
         }
+        previous.exists().then(|| Fragment::After(previous.text().into()))
     }
 
     fn make_whole(&self, body: Json, earlier: &[Vec<u8>]) -> Option<String> {
         let input = body.get("input");
-        let text = input.is_string().then(|| self.user_message(&input.text(), None));
+        let text =
+            input.is_string().then(|| format!(r#"{{"type":"message","role":"user","content":{}}}"#, input.raw()));
         let earlier = earlier.iter().map(|item| String::from_utf8_lossy(item));
         let items = earlier.chain(input.items().map(|item| item.raw().into())).chain(text.map(Into::into));
         let previous = body.member("previous_response_id").map(|member| Splice::remove(member.span));
         let splices: Vec<_> = [Splice::replace(input.span(), array(items))].into_iter().chain(previous).collect();
-        input.exists().then(|| splice::apply(body.bytes(), &splices))
+        input.exists().then(|| splice::edit(body, &splices))
     }
 
     fn facts<'a>(&self, _: &str, body: Json<'a>, history: History<'a>) -> Option<Facts<'a>> {
@@ -63,7 +63,7 @@ impl Format for Responses {
             prompt: tools.items().filter(|tool| !tool.get("defer_loading").is_true()).chain([instructions]).collect(),
             marks: Vec::new(),
             tools: declared.filter(runs_here).map(|tool| tool.any(&["name", "type"]).text().into()).collect(),
-            dictates_tool: choice.exists() && !matches!(&*choice.text(), "auto" | "required"),
+            dictates_tool: openai_dictates(choice),
             is_side: Json::valid(last.bytes).get("type").text() == "compaction_trigger",
             is_stored: store.raw() != "false",
         })
@@ -90,17 +90,14 @@ impl Format for Responses {
 
     fn read_whole(&self, body: Json) -> Result<Said, Failure> {
         let [output, error] = body.fields(["output", "error"]);
-        match () {
-            () if error.exists() => Err(Failure::Error(format!(r#"{{"error":{}}}"#, error.raw()))),
-            () if output.is_array() => Ok(said(output.items(), body)),
-            () => Err(Failure::Cut),
+        if error.exists() {
+            return Err(Failure::Error(format!(r#"{{"error":{}}}"#, error.raw())));
         }
+        if output.is_array() { Ok(said(output.items(), body)) } else { Err(Failure::Cut) }
     }
 
     fn join_whole(&self, earlier: &[Json], last: Json) -> String {
-        let items = earlier.iter().chain([&last]).flat_map(|reply| reply.get("output").items());
-        let output = array(items.filter(|&item| !is_ours(item)).map(Json::raw));
-        splice::apply(last.bytes(), &[Splice::set(Json::valid(last.bytes()), "output", &output)])
+        join_lists(earlier, last, "output", is_ours)
     }
 
     fn error_body(&self, status: u16, message: &str) -> String {
@@ -122,8 +119,8 @@ impl Format for Responses {
 
 /// The tools of an `additional_tools` item that opens the history.
 fn opening_tools(history: History<'_>) -> Json<'_> {
-    let first = Json::valid(history.preamble().next().map_or(b"", |entry| entry.bytes));
-    first.get(if first.get("type").text() == "additional_tools" { "tools" } else { "" })
+    let first = history.preamble().next().map_or(Json::ABSENT, |entry| Json::valid(entry.bytes));
+    if first.get("type").text() == "additional_tools" { first.get("tools") } else { Json::ABSENT }
 }
 
 fn is_ours(item: Json) -> bool {
@@ -131,29 +128,23 @@ fn is_ours(item: Json) -> bool {
     kind.text() == "function_call" && tools::is_ours(&name.text())
 }
 
-fn said<'a>(items: impl Iterator<Item = Json<'a>>, response: Json) -> Said {
+fn said<'a>(items: impl IntoIterator<Item = Json<'a>>, response: Json) -> Said {
     let mut unparsed = Vec::new();
     let replayable = |item: Json| {
-        let item = Json::valid(item.bytes());
-        let valid = is_ours(item)
-            .then(|| valid_arguments(&item.get("call_id").text(), &item.get("arguments").text(), &mut unparsed));
-        let changed = valid.filter(|valid| *valid != item.get("arguments").text());
-        splice::apply(item.bytes(), changed.map(|valid| Splice::set(item, "arguments", &quote(&valid))).as_slice())
+        let [id, arguments] = item.fields(["call_id", "arguments"]);
+        let mended = is_ours(item).then(|| valid_arguments(id, arguments, &mut unparsed)).flatten();
+        splice::edit(item, mended.map(|mended| Splice::set(item, "arguments", &quote(&mended))).as_slice())
     };
-    let messages = items.map(replayable).collect();
+    let messages = items.into_iter().map(replayable).collect();
     let [id, usage, status] = response.fields(["id", "usage", "status"]);
-    let [read, written] = usage.get("input_tokens_details").fields(["cached_tokens", "cache_write_tokens"]);
+    let [input, details, output] = usage.fields(["input_tokens", "input_tokens_details", "output_tokens"]);
+    let [read, written] = details.fields(["cached_tokens", "cache_write_tokens"]);
     Said {
         messages,
         unparsed,
-        usage: inclusive_usage(
-            usage.get("input_tokens"),
-            read,
-            written,
-            usage.get("output_tokens").number().unwrap_or(0),
-        ),
+        usage: inclusive_usage(input, read, written, output.number().unwrap_or(0)),
         ended_freely: status.text() == "completed",
-        id: Some(id.text().into()),
+        id: id.is_string().then(|| id.text().into()),
         ..Said::default()
     }
 }

@@ -1,22 +1,43 @@
 //! The streams of OpenAI Responses.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use bilifold_core::json::Json;
 use bilifold_core::splice::Splice;
 
 use super::{is_ours, said};
 use crate::format::array;
+use crate::merged::is_empty;
 use crate::sse::Frame;
 use crate::{Failure, Joiner, Said};
 
+struct Item {
+    /// Its index in the host's stream. `None` for a call of ours.
+    shown_as: Option<u64>,
+    /// The finished item.
+    whole: Option<String>,
+}
+
 #[derive(Default)]
 struct Round {
-    /// Each item's index in the host's stream. `None` for a call of ours.
-    shown_as: BTreeMap<u64, Option<u64>>,
-    /// The finished items.
-    items: BTreeMap<u64, String>,
+    items: Vec<Item>,
+    /// The place in `items` that an index or an id stands for, each as it is written.
+    places: HashMap<Vec<u8>, usize>,
     closing: Option<Frame>,
+}
+
+impl Round {
+    /// The finished items. Some servers leave them out of the closing event, and others send no event for each.
+    fn output(&self) -> Vec<Json<'_>> {
+        let streamed = self.items.iter().flat_map(|item| &item.whole).map(|whole| Json::valid(whole.as_bytes()));
+        let listed = self.closing.iter().flat_map(|closing| closing.json().get("response").get("output").items());
+        let (streamed, listed): (Vec<_>, Vec<_>) = (streamed.collect(), listed.collect());
+        if listed.len() > streamed.len() { listed } else { streamed }
+    }
+
+    fn shown_output(&self) -> Vec<String> {
+        self.output().into_iter().filter(|&item| !is_ours(item)).map(|item| item.raw().to_owned()).collect()
+    }
 }
 
 #[derive(Default)]
@@ -30,66 +51,65 @@ pub(super) struct Stream {
     sequence: u64,
     /// Whether anything was left out, so that what follows must be renumbered.
     diverged: bool,
+    opened: bool,
     rejoined: bool,
 }
 
 impl Stream {
+    /// The item that an event is about. Not every server gives an index, and not every one keeps an item's id.
+    fn item(&mut self, event: Json) -> Option<&mut Item> {
+        let [index, item, item_id] = event.fields(["output_index", "item", "item_id"]);
+        let mut names = if index.exists() { vec![index] } else { vec![item_id, item.get("id"), item.get("call_id")] };
+        names.retain(|&name| !is_empty(name));
+        let Round { items, places, .. } = &mut self.round;
+        let known = names.iter().find_map(|name| places.get(name.bytes()).copied());
+        if known.is_none() && (index.exists() || item.is_object()) {
+            places.extend(names.iter().map(|name| (name.bytes().to_vec(), items.len())));
+            let shown_as = (!is_ours(item)).then_some(self.shown);
+            self.shown += u64::from(shown_as.is_some());
+            self.diverged |= shown_as.is_none();
+            items.push(Item { shown_as, whole: None });
+            return items.last_mut();
+        }
+        items.get_mut(known?)
+    }
+
     fn pass(&mut self, frame: &Frame, mut splices: Vec<Splice>, out: &mut Vec<u8>) {
         let sequence = frame.json().get("sequence_number");
         if let Some(number) = sequence.number() {
-            self.sequence = if self.diverged { self.sequence } else { number };
-            splices
-                .extend((self.sequence != number).then(|| Splice::replace(sequence.span(), self.sequence.to_string())));
+            if !self.diverged {
+                self.sequence = number;
+            } else if self.sequence != number {
+                splices.push(Splice::replace(sequence.span(), self.sequence.to_string()));
+            }
             self.sequence += 1;
         }
         out.extend(&*frame.edited(&splices));
-    }
-
-    /// The round's items. Some servers leave them out of the closing event, and others send no event for each.
-    fn items(&self) -> Vec<Json<'_>> {
-        match self.round.closing.as_ref().filter(|_| self.round.items.is_empty()) {
-            Some(closing) => closing.json().get("response").get("output").items().collect(),
-            None => self.round.items.values().map(|item| Json::valid(item.as_bytes())).collect(),
-        }
-    }
-
-    fn shown_items(&self) -> impl Iterator<Item = String> {
-        self.items().into_iter().filter(|&item| !is_ours(item)).map(|item| item.raw().to_owned())
     }
 }
 
 impl Joiner for Stream {
     fn frame(&mut self, frame: &Frame, out: &mut Vec<u8>) -> Result<(), Failure> {
         let json = frame.json();
-        let [kind, index, item, response] = json.fields(["type", "output_index", "item", "response"]);
+        let [kind, index, whole, response] = json.fields(["type", "output_index", "item", "response"]);
         let kind = kind.text();
-        let index_or_next = index.number().or(item.exists().then_some(self.round.items.len() as u64));
-        match (&*kind, index_or_next) {
-            ("error" | "response.failed", _) => return Err(Failure::Error(json.raw().into())),
-            ("response.completed" | "response.incomplete", _) => self.round.closing = Some(frame.clone()),
-            (_, Some(number)) => {
-                if kind == "response.output_item.done" {
-                    self.round.items.insert(number, item.raw().into());
-                }
-                let shown_as = *self.round.shown_as.entry(number).or_insert_with(|| {
-                    self.shown += u64::from(!is_ours(item));
-                    (!is_ours(item)).then(|| self.shown - 1)
-                });
-                self.diverged |= shown_as.is_none();
-                if let Some(shown_as) = shown_as {
-                    let moved = self.diverged && index.exists() && shown_as != number;
-                    self.pass(
-                        frame,
-                        moved.then(|| Splice::replace(index.span(), shown_as.to_string())).into_iter().collect(),
-                        out,
-                    );
-                }
+        if matches!(&*kind, "error" | "response.failed") || (kind.is_empty() && json.get("error").exists()) {
+            return Err(Failure::Error(json.raw().into()));
+        } else if matches!(&*kind, "response.completed" | "response.incomplete") {
+            self.round.closing = Some(frame.clone());
+        } else if let Some(item) = self.item(json) {
+            if kind == "response.output_item.done" {
+                item.whole = Some(whole.raw().into());
             }
-            _ if response.exists() && self.rejoined => {}
-            _ => {
-                self.id = self.id.take().or(response.exists().then(|| response.get("id").raw().into()));
-                self.pass(frame, Vec::new(), out);
-            }
+            let Some(shown_as) = item.shown_as else { return Ok(()) };
+            let moved = self.diverged && index.number().is_some_and(|number| number != shown_as);
+            self.pass(frame, Vec::from_iter(moved.then(|| Splice::replace(index.span(), shown_as.to_string()))), out);
+        } else if !response.exists() {
+            self.pass(frame, Vec::new(), out);
+        } else if !self.rejoined {
+            self.opened = true;
+            self.id = self.id.take().or(Some(response.get("id")).filter(|id| id.is_string()).map(|id| id.raw().into()));
+            self.pass(frame, Vec::new(), out);
         }
         Ok(())
     }
@@ -99,32 +119,31 @@ impl Joiner for Stream {
     }
 
     fn has_shown(&self) -> bool {
-        self.round.shown_as.values().any(Option::is_some)
+        self.round.items.iter().any(|item| item.shown_as.is_some())
     }
 
     fn said(&mut self) -> Result<Said, Failure> {
-        let said =
-            said(self.items().into_iter(), self.round.closing.as_ref().ok_or(Failure::Cut)?.json().get("response"));
-        Ok(Said { id: self.id.as_ref().map(|id| Json::valid(id.as_bytes()).text().into()).or(said.id.clone()), ..said })
+        let closing = self.round.closing.as_ref().ok_or(Failure::Cut)?;
+        let mut said = said(self.round.output(), closing.json().get("response"));
+        if let Some(id) = self.id.as_ref().filter(|_| self.diverged) {
+            said.id = Some(Json::valid(id.as_bytes()).text().into());
+        }
+        Ok(said)
     }
 
     fn next_round(&mut self, _: &mut Vec<u8>) {
-        let shown: Vec<_> = self.shown_items().collect();
-        self.earlier.extend(shown);
-        (self.round, self.diverged, self.rejoined) = (Round::default(), true, self.id.is_some());
+        self.earlier.extend(std::mem::take(&mut self.round).shown_output());
+        (self.diverged, self.rejoined) = (true, self.opened);
     }
 
     fn close(&mut self, out: &mut Vec<u8>) {
         let Some(frame) = self.round.closing.clone() else { return };
         let (response, mut splices) = (frame.json().get("response"), Vec::new());
-        if self.diverged || self.items().into_iter().any(is_ours) {
-            splices.push(Splice::set(
-                response,
-                "output",
-                &array(self.earlier.iter().cloned().chain(self.shown_items())),
-            ));
-            splices.extend(self.id.iter().filter(|id| !id.is_empty()).map(|id| Splice::set(response, "id", id)));
+        if self.diverged || self.round.output().into_iter().any(is_ours) {
+            let output = array(self.earlier.iter().chain(&self.round.shown_output()));
+            splices.push(Splice::set(response, "output", &output));
         }
+        splices.extend(self.id.iter().filter(|_| self.diverged).map(|id| Splice::set(response, "id", id)));
         self.pass(&frame, splices, out);
     }
 }

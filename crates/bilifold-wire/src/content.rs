@@ -1,0 +1,61 @@
+//! The `content` of a message in both OpenAI formats: a string, or a list of typed items.
+
+use bilifold_core::json::Json;
+use bilifold_core::message::{Part, Role, Slot};
+
+use crate::media;
+
+/// What the two formats spell differently.
+pub(crate) struct Dialect {
+    /// A text item, up to its text.
+    pub text_opening: &'static str,
+    /// The data of an item of this type, if it is an attachment.
+    pub attachment: for<'a> fn(&str, Json<'a>) -> Option<Json<'a>>,
+}
+
+impl Dialect {
+    /// The parts of a message.
+    pub fn parts(&self, role: Role, content: Json) -> Vec<Part> {
+        // Servers and hosts write `null`, `""` or a line end for a reply without text, and all mean the same.
+        let says_something = |item: &Json| role != Role::Model || !is_blank(text_of(*item));
+        items(content).filter(says_something).map(|item| self.part(role, item)).collect()
+    }
+
+    /// The result `whole` of the call `id`.
+    pub fn result(&self, whole: Json, id: Json, content: Json) -> Part {
+        // Only a user's text is searched for the host's notices, so under any other role a result is not decoded.
+        let parts: Vec<_> = items(content).map(|item| self.part(Role::System, item)).collect();
+        let texts = parts.iter().flat_map(|part| &part.texts).map(|&span| whole.at(span));
+        let texts: Vec<_> = texts.chain(content.is_object().then_some(content)).collect();
+        let slot = parts.iter().find_map(|part| part.slot);
+        Part::result(whole, id, &texts, parts.into_iter().flat_map(|part| part.media).collect()).with_slot(slot)
+    }
+
+    fn part(&self, role: Role, item: Json) -> Part {
+        let text = text_of(item);
+        if text.is_string() {
+            return Part::text(role, item, text).with_slot(Slot::inside(text));
+        }
+        match (self.attachment)(&item.get("type").text(), item) {
+            Some(data) => media::attachment(item, data).with_slot(Some(Slot::before(item, self.text_opening))),
+            None => Part::other(item),
+        }
+    }
+}
+
+/// Whether a value is a string of nothing but white space.
+pub(crate) fn is_blank(string: Json) -> bool {
+    // The first test spares decoding a long text.
+    string.is_string()
+        && string.bytes().iter().all(|byte| br#" "\nrt"#.contains(byte))
+        && string.text().trim().is_empty()
+}
+
+/// The items of a list, or the one string that stands for it.
+pub(crate) fn items(content: Json) -> impl Iterator<Item = Json> {
+    content.items().chain(content.is_string().then_some(content))
+}
+
+fn text_of(item: Json) -> Json {
+    if item.is_string() { item } else { item.get("text") }
+}
