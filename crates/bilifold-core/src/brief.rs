@@ -50,8 +50,9 @@ impl Section {
     fn markdown(&self, left: usize) -> String {
         let title = format!("\n## {}\n", self.title);
         let mut room = (left / self.share).saturating_sub(title.len());
+        let each = (left / self.each).max(3 * SHORTEST);
         let newest = self.entries.iter().rev().filter(|entry| !entry.text.trim().is_empty());
-        let fit = |entry: &Entry| entry.markdown(room.min(left / self.each)).inspect(|text| room -= text.len());
+        let fit = |entry: &Entry| entry.markdown(room.min(each)).inspect(|text| room -= text.len());
         let shown: Vec<_> = newest.map_while(fit).collect();
         if shown.is_empty() { String::new() } else { [title].into_iter().chain(shown.into_iter().rev()).collect() }
     }
