@@ -10,7 +10,9 @@ use crate::{activity, todo};
 
 const TITLE: &str = "# Where the work stands\n";
 /// No entry is cut to fewer bytes than this; it is left out.
-const SHORTEST: usize = 80;
+const SHORTEST: usize = 40;
+/// One entry may take this many bytes, however small its share.
+const LEAST_SHARE: usize = 240;
 
 /// One entry of a section.
 struct Entry {
@@ -31,7 +33,8 @@ impl Entry {
             if text.len() <= room {
                 return Some(text);
             }
-            limit = limit.min(self.text.len()).checked_sub((text.len() - room).min(limit / 2 + 1))?;
+            // The fence shrinks with the text, so the excess overstates what must go.
+            limit = limit.min(self.text.len()).checked_sub((text.len() - room).min(limit / 4 + 1))?;
         }
         None
     }
@@ -50,7 +53,7 @@ impl Section {
     fn markdown(&self, left: usize) -> String {
         let title = format!("\n## {}\n", self.title);
         let mut room = (left / self.share).saturating_sub(title.len());
-        let each = (left / self.each).max(3 * SHORTEST);
+        let each = (left / self.each).max(LEAST_SHARE);
         let newest = self.entries.iter().rev().filter(|entry| !entry.text.trim().is_empty());
         let fit = |entry: &Entry| entry.markdown(room.min(each)).inspect(|text| room -= text.len());
         let shown: Vec<_> = newest.map_while(fit).collect();
