@@ -27,6 +27,7 @@ pub fn rehearse(host: &Host) -> Result<Outlook> {
         directory: env::current_dir()?,
         home: Home::at(scratch.path()),
         scratch: scratch.path().to_owned(),
+        window_ceiling: None,
     };
     Ok(match (host.plan)(&mut launch)? {
         Plan::Proxy(routes, _) => Outlook::Proxied(routes.upstreams().cloned().collect()),
