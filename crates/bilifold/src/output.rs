@@ -26,6 +26,11 @@ pub fn plain(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// The start of a [`plain`] text on one line, within about `limit` bytes.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    bilifold_core::text::one_line(&plain(text), limit)
+}
+
 /// Control characters, and the marks that reorder the text around them.
 fn steers_terminal(character: char) -> bool {
     character.is_control() && !matches!(character, '\n' | '\t')

@@ -3,12 +3,11 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use bilifold_core::text::one_line;
 use bilifold_store::Home;
 use ratatui::style::{Color, Style};
 
 use crate::doctor::{self, Finding, Level};
-use crate::output::{self, plain, tint};
+use crate::output::{self, excerpt, tint};
 use crate::status::text::count;
 
 /// Check the config, the store and the hosts, and say how to mend each fault
@@ -42,7 +41,7 @@ fn print(finding: &Finding) -> Result<()> {
         Level::Warning => ("warning  ", Color::Yellow),
         Level::Fault => ("fault    ", Color::Red),
     };
-    let text = format!("{:10}{}", finding.subject, one_line(&plain(&finding.text), 2000));
+    let text = format!("{:10}{}", finding.subject, excerpt(&finding.text, 2000));
     output::print_styled([(tint(colour), level), (Style::new(), &text)])?;
     finding.mend.iter().try_for_each(|mend| output::print(format_args!("{:19}mend: {mend}", "")))
 }

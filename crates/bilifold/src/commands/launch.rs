@@ -10,14 +10,19 @@ use crate::launch::{self, Arguments, Host};
 
 /// The command line of a launcher. All of it is the host's, `--help` too, but for a leading `--from`.
 #[derive(clap::Args)]
-#[command(
-    disable_help_flag = true,
-    after_help = "Put `--from SESSION` first to start a new conversation from a stored one, of any host."
-)]
+#[command(disable_help_flag = true)]
 pub struct Args {
     /// Passed on unchanged
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     args: Vec<OsString>,
+}
+
+/// The end of a launcher's help, with an example of the host's own arguments.
+pub fn examples(host: &str, args: &str) -> String {
+    format!(
+        "Put `--from SESSION` first to start a new conversation from a stored one, of any host.\n\n\
+         Examples:\n  bilifold {host}\n  bilifold {host} {args}\n  bilifold {host} --from 3f2a"
+    )
 }
 
 impl Args {

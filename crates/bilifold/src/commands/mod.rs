@@ -12,6 +12,8 @@ mod launch;
 mod mcp;
 mod orders;
 mod plugin_proxy;
+#[cfg(test)]
+mod reference;
 mod replay;
 mod search;
 mod serve;
@@ -33,6 +35,9 @@ use crate::launch::{claude, codex, gemini, opencode, pi};
 /// Keeps a coding agent's context small, cheap and complete.
 #[derive(Parser)]
 #[command(name = "bilifold", version)]
+#[command(after_help = "Examples:\n  bilifold replay     # see it work, with no key\n  \
+                        bilifold claude     # run your agent through it\n  \
+                        bilifold top        # watch it, from another terminal")]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -42,19 +47,26 @@ pub struct Cli {
 enum Command {
     Replay(replay::Args),
     /// Run Claude Code through Bilifold
+    #[command(after_help = launch::examples("claude", "--continue"))]
     Claude(launch::Args),
     /// Run Codex through Bilifold
+    #[command(after_help = launch::examples("codex", "exec \"Mend the failing test\""))]
     Codex(launch::Args),
     /// Run Gemini CLI through Bilifold
+    #[command(after_help = launch::examples("gemini", "-p \"Mend the failing test\""))]
     Gemini(launch::Args),
     /// Run opencode with the Bilifold plugin; with `--clean` first, with no other plugin or config
+    #[command(after_help = launch::examples("opencode", "--clean"))]
     Opencode(launch::Args),
     /// Run pi through Bilifold
+    #[command(after_help = launch::examples("pi", "--continue"))]
     Pi(launch::Args),
     Run(launch::RunArgs),
     /// Add Bilifold to a host's config, so that it needs no launcher
+    #[command(after_help = "Example:\n  bilifold install opencode")]
     Install(install::Args),
     /// Take Bilifold out of a host's config
+    #[command(after_help = "Example:\n  bilifold uninstall opencode")]
     Uninstall(install::Args),
     #[command(hide = true)]
     PluginProxy(plugin_proxy::Args),

@@ -20,7 +20,7 @@ const SEED: u64 = 1;
 /// The exit code of a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
 
-/// See what Bilifold would save, on your own transcripts or a generated conversation; needs no key
+/// See what Bilifold would save you; needs no key
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  bilifold replay\n  bilifold replay ~/.claude/projects/-home-me-shop/*.jsonl\n  \
                         bilifold replay --model gpt-5.5 --html replay.html rollout.jsonl")]

@@ -10,6 +10,7 @@ use crate::{dialog, output};
 
 /// Change settings in a dialog; running proxies follow at once
 #[derive(clap::Args)]
+#[command(after_help = "In a script, use `bilifold config`.\n\nExample:\n  bilifold settings")]
 pub struct Args {}
 
 impl Args {

@@ -36,9 +36,16 @@ pub(super) fn examine(notes: &mut Notes, home: &Home, settings: &Settings) {
                     format_args!("runs without Bilifold: {reason}"),
                     "change that if you can; until then the host compacts by itself",
                 ),
-                Outlook::Proxied(upstreams) => {
+                Outlook::Proxied { upstreams, window_ceiling } => {
                     notes.ok(format_args!("{}; run it with `bilifold {}`", program.display(), host.name));
                     upstreams.iter().for_each(|url| rivals::upstream(notes, url, setting));
+                    if let Some(ceiling) =
+                        window_ceiling.filter(|&ceiling| settings.model_context_limit > Some(ceiling))
+                    {
+                        let text =
+                            format!("its own compaction can come first while model_context_limit is above {ceiling}");
+                        notes.warning(text, "bilifold config unset model_context_limit");
+                    }
                 }
             }
             own_checks(notes, settings)
@@ -78,18 +85,6 @@ fn examine_claude(notes: &mut Notes, _: &Settings) -> Result<()> {
 }
 
 fn examine_codex(notes: &mut Notes, settings: &Settings) -> Result<()> {
-    let file = user::folder("CODEX_HOME", ".codex")?.join("config.toml");
-    // The rehearsal has reported a file that does not parse.
-    let config: Value = toml::from_str(&user::text(&file)?.unwrap_or_default()).unwrap_or_default();
-    for key in ["model_auto_compact_token_limit", "model_context_window"] {
-        let is_below_ours = |tokens: &u64| settings.model_context_limit.is_none_or(|limit| limit > *tokens);
-        if let Some(tokens) = config[key].as_u64().filter(is_below_ours) {
-            notes.warning(
-                format_args!("{key} in {} may make Codex compact before Bilifold folds", file.display()),
-                format_args!("remove it, or run `bilifold config set model_context_limit {tokens}`"),
-            );
-        }
-    }
     if matches!(settings.auto_compact_threshold.percent(), 0 | 90..) {
         threshold_is_late(notes, settings);
     }

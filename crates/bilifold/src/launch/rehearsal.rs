@@ -12,8 +12,13 @@ use super::{Arguments, Host, Launch, Plan, plugins, private_scratch};
 
 /// Where a host's requests would go.
 pub enum Outlook {
-    /// Through the proxy, to these upstreams, as far as they are known before the host runs.
-    Proxied(Vec<Url>),
+    /// Through the proxy.
+    Proxied {
+        /// As far as they are known before the host runs.
+        upstreams: Vec<Url>,
+        /// The largest window in which we fold before the host compacts.
+        window_ceiling: Option<u64>,
+    },
     /// Past the proxy, for this reason.
     Direct(String),
 }
@@ -29,11 +34,12 @@ pub fn rehearse(host: &Host) -> Result<Outlook> {
         scratch: scratch.path().to_owned(),
         window_ceiling: None,
     };
-    Ok(match (host.plan)(&mut launch)? {
-        Plan::Proxy(routes, _) => Outlook::Proxied(routes.upstreams().cloned().collect()),
-        Plan::Plugin | Plan::Relaunch(_) => Outlook::Proxied(Vec::new()),
-        Plan::Direct(reason) => Outlook::Direct(reason),
-    })
+    let upstreams = match (host.plan)(&mut launch)? {
+        Plan::Proxy(routes, _) => routes.upstreams().cloned().collect(),
+        Plan::Plugin | Plan::Relaunch(_) => Vec::new(),
+        Plan::Direct(reason) => return Ok(Outlook::Direct(reason)),
+    };
+    Ok(Outlook::Proxied { upstreams, window_ceiling: launch.window_ceiling })
 }
 
 /// Where `bilifold install` has told the plugins to look for the binary.

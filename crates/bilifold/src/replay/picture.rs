@@ -1,12 +1,11 @@
 //! A comparison as an SVG picture, which stands alone or in the page.
 
 use bilifold_core::models::Model;
-use bilifold_core::text::one_line;
 use bilifold_core::tokens::short;
 
 use super::{Comparison, text};
 use crate::chart::{self, Point, round_label};
-use crate::output::plain;
+use crate::output::{excerpt, plain};
 use crate::status::text::saved;
 
 /// The edges of the plot.
@@ -35,7 +34,7 @@ pub fn escape(text: &str) -> String {
 
 /// The chart of context per call, with the two costs below it.
 pub fn svg(comparison: &Comparison, model: &Model) -> String {
-    let (name, subtitle) = (escape(&one_line(&comparison.name, 64)), escape(&text::subtitle(comparison, model)));
+    let (name, subtitle) = (escape(&excerpt(&comparison.name, 64)), escape(&text::subtitle(comparison, model)));
     let (plot, costs) = (plot(comparison), costs(comparison));
     format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 800 440" role="img">

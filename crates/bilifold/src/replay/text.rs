@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 use bilifold_core::models::Model;
-use bilifold_core::text::one_line;
 use bilifold_core::tokens::short;
 
 use super::{CAVEAT, Comparison, Run, Total};
 use crate::chart::{self, round_label};
-use crate::output::{self, print};
+use crate::output::{self, excerpt, print};
 use crate::status::text::{count, saved};
 
 const CHART_HEIGHT: usize = 9;
@@ -15,12 +14,7 @@ const WIDEST: usize = 120;
 
 /// What was played, and as which model.
 pub fn subtitle(comparison: &Comparison, model: &Model) -> String {
-    format!(
-        "{} as {}, window {}",
-        count(comparison.calls, "call"),
-        one_line(&model.name, 60),
-        round_label(model.window)
-    )
+    format!("{} as {}, window {}", count(comparison.calls, "call"), excerpt(&model.name, 60), round_label(model.window))
 }
 
 /// Rows of a name, the figure without Bilifold, and the figure with it.
@@ -57,7 +51,7 @@ pub fn method(model: &Model) -> String {
 /// Prints one comparison.
 pub fn print_comparison(comparison: &Comparison, model: &Model) -> Result<()> {
     let width = output::width().min(WIDEST);
-    print(format_args!("{}: {}", one_line(&comparison.name, 200), subtitle(comparison, model)))?;
+    print(format_args!("{}: {}", excerpt(&comparison.name, 200), subtitle(comparison, model)))?;
     let heading = [(chart::Ink::Plain, "Context per call   ".into())];
     let rows = [heading.into_iter().chain(chart::legend()).collect()];
     for row in rows.into_iter().chain(chart::rows(&comparison.points(), width, CHART_HEIGHT)) {

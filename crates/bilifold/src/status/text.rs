@@ -1,10 +1,9 @@
 //! A status in words.
 
-use bilifold_core::text::one_line;
 use bilifold_core::tokens::short;
 
 use super::{Context, Status};
-use crate::output::plain;
+use crate::output::{excerpt, plain};
 
 /// One line of a status.
 pub struct Fact {
@@ -44,7 +43,7 @@ impl Status {
     pub fn text(&self, width: usize) -> String {
         let fact = |label, text| Fact { label, text, is_warning: false };
         let place = [Some(&self.session), self.host.as_ref(), self.directory.as_ref()];
-        let place: Vec<_> = place.into_iter().flatten().map(|name| one_line(&plain(name), 300)).collect();
+        let place: Vec<_> = place.into_iter().flatten().map(|name| excerpt(name, 300)).collect();
         let session = fact("Session", format!("{}, {}", place.join(", "), count(self.calls, "call")));
         let facts = [session, fact("Title", self.title.clone())].into_iter().chain(self.facts());
         let facts = facts.chain(self.further_facts()).filter(|fact| !fact.text.is_empty());
@@ -69,7 +68,7 @@ impl Status {
             let text = format!(
                 "{} in a row gave no summary: {}",
                 count(self.nudge.failures as usize, "nudge"),
-                one_line(reason, 400)
+                excerpt(reason, 400)
             );
             facts.push(Fact { label: "Failed", text, is_warning: true });
         }
@@ -85,12 +84,12 @@ impl Status {
         let Some(Context { model, window_source, prices, price_source, .. }) = &self.context else { return Vec::new() };
         let model = format!(
             "{}; window {window_source}; cache read {}, write {}, output {} ({price_source})",
-            one_line(model, 100),
+            excerpt(model, 100),
             prices.read,
             prices.write,
             prices.output
         );
-        let facts = [("Blocks", self.blocks()), ("Nudge", one_line(&self.nudge.decision, 600)), ("Model", model)];
+        let facts = [("Blocks", self.blocks()), ("Nudge", excerpt(&self.nudge.decision, 600)), ("Model", model)];
         let facts = facts.into_iter().filter(|(_, text)| !text.is_empty());
         facts.map(|(label, text)| Fact { label, text, is_warning: false }).collect()
     }
@@ -112,7 +111,7 @@ impl Status {
     fn cost(&self) -> String {
         let Some(percent) = self.saved_percent else { return "unknown: the provider reports no usage".into() };
         let [with, without] = [self.savings.with, self.savings.without].map(|cost| short(cost as u64));
-        let mut text = format!("{} net: {with} input tokens' worth, {without} without Bilifold", saved(percent));
+        let mut text = format!("{} net: {with} against {without} without Bilifold, in input tokens", saved(percent));
         if self.savings.unreported_calls > 0 {
             text += &format!("; no usage for {}", count(self.savings.unreported_calls as usize, "call"));
         }

@@ -8,13 +8,12 @@ use bilifold_core::ids::{BlockId, Id, Ref};
 use bilifold_core::ledger::Call;
 use bilifold_core::orders::Order;
 use bilifold_core::path::Anchor;
-use bilifold_core::text::one_line;
 use bilifold_core::tokens;
 use ratatui::widgets::ListState;
 
 use super::tree::{self, Row};
 use crate::memory::{Memory, Named};
-use crate::output::plain;
+use crate::output::excerpt;
 use crate::status::Status;
 
 /// What the tree says of a message.
@@ -117,8 +116,8 @@ impl Chosen {
             let originals =
                 memory.recall(&self.conversation, |recall| recall.originals(&self.conversation.path, depth));
             self.captions.extend(originals.unwrap_or_default().into_iter().map(|original| {
-                let start = one_line(&plain(&original.text[..original.text.floor_char_boundary(2000)]), 400);
-                let (label, tokens) = (one_line(&plain(&original.label), 40), tokens::of_text(&original.text));
+                let start = excerpt(&original.text[..original.text.floor_char_boundary(2000)], 400);
+                let (label, tokens) = (excerpt(&original.label, 40), tokens::of_text(&original.text));
                 (original.id, Caption { label, tokens, start })
             }));
         }

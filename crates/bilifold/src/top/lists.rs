@@ -7,7 +7,6 @@ use bilifold_core::block::Author;
 use bilifold_core::ids::Id;
 use bilifold_core::orders::Order;
 use bilifold_core::search::Hit;
-use bilifold_core::text::one_line;
 use bilifold_core::tokens::{self, short};
 use ratatui::Frame;
 use ratatui::layout::Rect;
@@ -19,7 +18,7 @@ use super::chosen::Chosen;
 use super::state::{Focus, Top};
 use super::tree::Row;
 use crate::memory::{Memory, Named};
-use crate::output::{plain, tint};
+use crate::output::{excerpt, plain, tint};
 
 pub fn conversations(frame: &mut Frame, area: Rect, top: &mut Top, now: i64) {
     let all = &top.memory.all;
@@ -30,7 +29,7 @@ pub fn conversations(frame: &mut Frame, area: Rect, top: &mut Top, now: i64) {
 
 fn conversation(named: &Named, now: i64, with_project: bool) -> Line<'static> {
     let about = &named.listed.about;
-    let column = |text: &str, width: usize| format!("{:width$} ", one_line(&plain(text), width - 1));
+    let column = |text: &str, width: usize| format!("{:width$} ", excerpt(text, width - 1));
     let project = named.directory().and_then(Path::file_name).unwrap_or("-".as_ref()).to_string_lossy();
     let title = if about.title.is_empty() { &named.name } else { &about.title };
     Line::from(vec![
@@ -38,7 +37,7 @@ fn conversation(named: &Named, now: i64, with_project: bool) -> Line<'static> {
         column(about.host.as_deref().unwrap_or("-"), 9).dim(),
         if with_project { column(&project, 13).dim() } else { Span::default() },
         if named.is_sub_agent() { "↳ ".into() } else { Span::default() },
-        one_line(&plain(title), 200).into(),
+        excerpt(title, 200).into(),
     ])
 }
 
@@ -79,7 +78,7 @@ fn tree_row(chosen: &mut Chosen, memory: &Memory, row: Row) -> Line<'static> {
             let sizes =
                 format!("{:>6} →  {:>5}  ", short(block.original_tokens), short(tokens::of_text(&block.text())));
             let about = if block.topic.is_empty() { &block.summary } else { &block.topic };
-            (Span::styled(name, tint(Color::Cyan).bold()), sizes, one_line(&plain(about), 400))
+            (Span::styled(name, tint(Color::Cyan).bold()), sizes, excerpt(about, 400))
         }
     };
     let notes = notes.into_iter().map(|note| Span::styled(format!("[{note}] "), tint(Color::Yellow)));
@@ -104,7 +103,7 @@ pub fn hits(frame: &mut Frame, area: Rect, hits: &[Hit], cursor: &mut ListState)
             Span::styled(hit.id.to_string(), tint(Color::Cyan).bold()),
             format!(" {}", plain(&hit.label)).dim(),
         ]);
-        let lines = hit.lines.iter().map(|line| format!("  {}", one_line(&plain(line), 400)).into());
+        let lines = hit.lines.iter().map(|line| format!("  {}", excerpt(line, 400)).into());
         [head].into_iter().chain(lines).collect::<Text>()
     };
     frame.render_stateful_widget(

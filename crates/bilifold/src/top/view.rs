@@ -2,7 +2,6 @@
 
 use bilifold_core::ids::Id;
 use bilifold_core::orders::Order;
-use bilifold_core::text::one_line;
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -13,7 +12,7 @@ use ratatui::widgets::{Block, Borders, Paragraph, Wrap};
 use super::lists;
 use super::state::{Focus, Layer, Top};
 use crate::chart;
-use crate::output::{plain, tint};
+use crate::output::{excerpt, plain, tint};
 use crate::status::Status;
 use crate::status::text::{LABEL_WIDTH, count};
 
@@ -75,8 +74,8 @@ fn main_screen(frame: &mut Frame, area: Rect, top: &mut Top, now: i64) {
     let chart_height = if chosen.status.calls == 0 || spare < 8 { 0 } else { ((spare / 2).min(14) / 2 * 2).max(4) };
     let [head, plot, tree] =
         Layout::vertical([Length(1 + facts.len() as u16), Length(chart_height), Fill(1)]).areas(rest);
-    let model = chosen.status.context.as_ref().map(|context| format!(" {} ", one_line(&plain(&context.model), 30)));
-    let head = pane(frame, head, &one_line(&chosen.status.session, 44), model.unwrap_or_default().into(), false);
+    let model = chosen.status.context.as_ref().map(|context| format!(" {} ", excerpt(&context.model, 30)));
+    let head = pane(frame, head, &excerpt(&chosen.status.session, 44), model.unwrap_or_default().into(), false);
     frame.render_widget(Paragraph::new(facts), head);
     draw_chart(frame, plot, &chosen.status, top.whole_chart);
 
@@ -124,7 +123,7 @@ fn pane(frame: &mut Frame, area: Rect, title: &str, note: Line, has_keys: bool) 
         true => (ratatui::symbols::border::THICK, tint(Color::Cyan)),
         false => (ratatui::symbols::border::PLAIN, Style::new().dim()),
     };
-    let title = Line::from(format!("{} ", one_line(&plain(title), 200))).style(Style::new().not_dim().bold());
+    let title = Line::from(format!("{} ", excerpt(title, 200))).style(Style::new().not_dim().bold());
     let fits = title.width() + note.width() <= area.width.into();
     let block = Block::new().borders(Borders::TOP).border_set(set).border_style(style).title(title);
     let block = if fits { block.title(note.not_dim().right_aligned()) } else { block };
@@ -140,7 +139,7 @@ fn position(index: Option<usize>, count: usize) -> Line<'static> {
 /// A question or a message if there is one, and the keys that apply.
 fn footer(top: &Top, width: u16) -> Vec<Line<'static>> {
     let wrapped = |text: &str, style: Style| -> Vec<Line> {
-        let text = one_line(&plain(text), 1000);
+        let text = excerpt(text, 1000);
         textwrap::wrap(&text, usize::from(width).max(2))
             .into_iter()
             .take(3)

@@ -12,17 +12,17 @@ use crate::memory::{import, transcript};
 use crate::sandbox::{Outcome, Sandbox};
 use crate::snapshot::saved;
 
-struct Running {
+pub struct Running {
     proxy: Child,
-    user: Sandbox,
-    provider: Provider,
-    summariser: Summariser,
-    agent: Agent,
+    pub user: Sandbox,
+    pub provider: Provider,
+    pub summariser: Summariser,
+    pub agent: Agent,
 }
 
 impl Running {
     /// The model makes the call that the user spells out as `NAME ARGUMENTS`.
-    async fn start(host_header: &str, config: Value) -> Self {
+    pub async fn start(host_header: &str, config: Value) -> Self {
         let (user, summariser) = (Sandbox::new(), Summariser::new());
         user.write("bilifold/config.json", config.to_string());
         let script = summariser.around(|view| {
@@ -48,12 +48,12 @@ impl Running {
     }
 
     /// A turn with one call, whose result has about 1,000 tokens.
-    async fn turn(&mut self, tool: &str, arguments: Value) {
+    pub async fn turn(&mut self, tool: &str, arguments: Value) {
         let result = format!("result-{} {}", self.agent.history.len(), "some more output\n".repeat(240));
         self.agent.run(format!("call {tool} {arguments}"), |_| result.clone()).await.unwrap();
     }
 
-    fn model_sees(&self, text: &str) -> bool {
+    pub fn model_sees(&self, text: &str) -> bool {
         self.provider.views().iter().rfind(|view| Summariser::ranges(view).is_empty()).unwrap().contains(text)
     }
 }
@@ -65,7 +65,7 @@ impl Drop for Running {
     }
 }
 
-async fn eventually<T>(look: impl Fn() -> Option<T>) -> T {
+pub async fn eventually<T>(look: impl Fn() -> Option<T>) -> T {
     for _ in 0..1500 {
         if let Some(found) = look() {
             return found;

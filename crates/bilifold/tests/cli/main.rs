@@ -2,9 +2,13 @@
 
 mod config;
 #[cfg(unix)]
+mod doctor;
+#[cfg(unix)]
 mod launch;
 mod live;
 mod mcp;
 mod memory;
+mod replay;
 mod sandbox;
 mod snapshot;
+mod status;
