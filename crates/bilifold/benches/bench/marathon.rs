@@ -1,0 +1,168 @@
+//! One very long conversation, fed to the engine and the real store step by step.
+//!
+//! It leaves out HTTP, since a host's resending of 100 MB on every call would be all that was measured.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use bilifold_core::block::Author;
+use bilifold_core::fit::{self, Size};
+use bilifold_core::fold::{self, Draft};
+use bilifold_core::history::{History, Layout};
+use bilifold_core::ids::Id;
+use bilifold_core::input::{Head, Input};
+use bilifold_core::json::Span;
+use bilifold_core::ledger::{Purpose, Sent};
+use bilifold_core::models::Model;
+use bilifold_core::path::Anchor;
+use bilifold_core::policy::{self, Ask};
+use bilifold_core::recall::Recall;
+use bilifold_core::settings::Settings;
+use bilifold_core::tokens::Usage;
+use bilifold_core::view::View;
+use bilifold_core::{original, search, tools};
+use bilifold_sim::{Agent, Conversation, Kind, Message, Profile, Role, rare_identifiers};
+use bilifold_store::{About, Home, Session, Store};
+use bilifold_wire::ANTHROPIC;
+
+use crate::rig::quantile;
+
+const CALLS: usize = 25_000;
+const SYSTEM_TOKENS: u64 = 20_000;
+const SAMPLES: usize = 500;
+
+struct Run {
+    store: Store,
+    session: Session,
+    bytes: Vec<u8>,
+    layout: Layout,
+    head: Head,
+    model: Model,
+    settings: Settings,
+    /// What the model has said so far, which stands in for the text of summaries.
+    prose: String,
+    last_view: u64,
+}
+
+impl Run {
+    fn push(&mut self, message: &str) {
+        let span = Span::new(self.bytes.len(), self.bytes.len() + message.len());
+        self.bytes.extend(message.as_bytes());
+        self.layout.push(ANTHROPIC, &self.bytes, span).unwrap();
+    }
+
+    fn history(&self) -> History<'_> {
+        History { shapes: ANTHROPIC, bytes: &self.bytes, layout: &self.layout }
+    }
+
+    /// All that the proxy does for one request. Gives the tokens of the view.
+    fn call(&mut self, now: i64) -> u64 {
+        let history = History { shapes: ANTHROPIC, bytes: &self.bytes, layout: &self.layout };
+        let input = Input { history, head: &self.head, model: &self.model, settings: &self.settings };
+        let session = &mut self.session;
+        self.store.refresh(session).unwrap();
+        self.store.attach(session, history, |_, _| Vec::new()).unwrap();
+        let blocks = session.conversation.blocks.len();
+        fold::land_drafts(input, &mut session.conversation, false);
+        if Size::now(input, &session.conversation, &[]).is_full {
+            fit::shrink(input, &mut session.conversation, &[]).unwrap();
+        }
+        self.store.save(session, Some(history), now).unwrap();
+        let view = View::new(input, &session.conversation, &[]);
+        view.write(&mut Vec::new(), &[], None);
+
+        let read = if session.conversation.blocks.len() == blocks { self.last_view } else { SYSTEM_TOKENS };
+        let usage = Usage { plain: 0, read, written: view.tokens().saturating_sub(read), output: 200 };
+        let call = Sent::new(input, &session.conversation, &view, Purpose::Turn).settle(&mut session.conversation, Some(usage));
+        session.add_call(now, call);
+        for ask in policy::decide(input, &session.conversation, &view, false).asks {
+            let last = Anchor::at(&session.conversation.path, *ask.depths.end());
+            let summary = summary(&self.prose, &ask);
+            session.conversation.state.drafts.push(Draft { first: *ask.depths.start(), last, topic: String::new(), summary, author: Author::Model });
+        }
+        self.store.save(session, None, now).unwrap();
+        self.last_view = view.tokens();
+        self.last_view
+    }
+}
+
+/// The model's newest words: a twentieth of a range of steps, and 1,500 tokens for a merge.
+fn summary(prose: &str, ask: &Ask) -> String {
+    let bytes = if matches!(ask.ids[0], Id::Block(_)) { 6000 } else { ask.tokens as usize / 5 };
+    prose[prose.ceil_char_boundary(prose.len().saturating_sub(bytes))..].to_owned()
+}
+
+fn on_the_wire(agent: &mut Agent, message: Message) -> String {
+    agent.history = vec![message];
+    agent.body()["messages"][0].to_string()
+}
+
+fn timed<T>(job: impl FnOnce() -> T) -> (T, f64) {
+    let began = Instant::now();
+    (job(), began.elapsed().as_secs_f64() * 1e3)
+}
+
+pub fn run() {
+    let scratch = tempfile::tempdir().unwrap();
+    // Set this to keep the store, and look at it with `bilifold top`.
+    let folder = std::env::var_os("MARATHON_HOME").map_or(scratch.path().into(), PathBuf::from);
+    let (profile, settings) = (Profile::anthropic_1m(), Settings::default());
+    let mut run = Run {
+        store: Store::new(&Home::at(&folder)),
+        session: Session::new(About { session: "marathon".into(), named: true, ..About::default() }),
+        bytes: Vec::new(),
+        layout: Layout::default(),
+        head: Head { tokens: SYSTEM_TOKENS + tools::tokens(), has_tools: true, ..Head::default() },
+        model: Model::resolve(&profile.model, &settings, None, Default::default()),
+        settings,
+        prose: String::new(),
+        last_view: 0,
+    };
+    let (mut agent, mut contexts, mut times) = (Agent::new("", &profile), Vec::new(), Vec::new());
+    let start = jiff::Timestamp::now().as_millisecond() - CALLS as i64 * 10_000;
+    for message in Conversation::new(3, CALLS) {
+        if message.role == Role::Assistant {
+            let (tokens, time) = timed(|| run.call(start + contexts.len() as i64 * 10_000));
+            contexts.push(tokens as f64);
+            times.push(time);
+            run.prose.extend(message.of(Kind::Text).chain(message.of(Kind::Thinking)).flat_map(|part| [&part.text, " "]));
+        }
+        run.push(&on_the_wire(&mut agent, message));
+    }
+    let tenth = |samples: &[f64], number: usize| samples[(number - 1) * CALLS / 10..number * CALLS / 10].iter().sum::<f64>() / (CALLS / 10) as f64;
+    println!("{} calls, {:.2} billion tokens of input, {} blocks.", contexts.len(), contexts.iter().sum::<f64>() / 1e9, run.session.conversation.blocks.len());
+    let (early, late) = (tenth(&contexts, 2), tenth(&contexts, 10));
+    println!("Mean context: {early:.0} tokens in the second tenth, {late:.0} in the last ({:.2}).", late / early);
+    let (early, late) = (tenth(&times, 2), tenth(&times, 10));
+    println!("Mean time a step: {early:.2} ms in the second tenth, {late:.2} in the last ({:.2}); worst {:.0} ms.", late / early, quantile(&times, 1.0));
+    recall(&run, &folder);
+}
+
+/// Restores and searches, from a conversation that is loaded afresh.
+fn recall(run: &Run, folder: &std::path::Path) {
+    run.store.index_now().unwrap();
+    let (loaded, load_time) = timed(|| run.store.load(run.session.row().unwrap()).unwrap().unwrap().conversation);
+    let (history, archive) = (run.history(), run.store.archive());
+    let recall = Recall { conversation: &loaded, archive: &archive, live: None };
+    let originals = |depth: usize| original::originals(history.entries(depth), loaded.path[depth].first_ref);
+    let (mut times, mut rare, mut found) = (Vec::new(), 0, 0);
+    for depth in (0..loaded.path.len()).step_by(loaded.path.len() / SAMPLES) {
+        let stored = run.store.messages(loaded.path[depth].row.unwrap()).unwrap();
+        assert!(stored.iter().map(|message| &message.bytes[..]).eq(history.entries(depth).map(|entry| entry.bytes)));
+        let original = originals(depth).pop().unwrap();
+        assert_eq!(recall.restore(Id::Message(original.id), false).unwrap().text, original.text);
+        // The generated text has few words, so a whole line makes a query of very common ones.
+        let line = original.text.lines().max_by_key(|line| line.len().min(100)).unwrap_or("test");
+        times.push(timed(|| search::search(recall, &line[..line.floor_char_boundary(100)], 10)).1);
+        if let Some(name) = rare_identifiers(&original.text).next() {
+            let (hits, time) = timed(|| search::search(recall, name, 10));
+            (rare, found) = (rare + 1, found + usize::from(hits.iter().any(|hit| hit.id == Id::Message(original.id))));
+            times.push(time);
+        }
+    }
+    let text: usize = (0..loaded.path.len()).flat_map(originals).map(|original| original.text.len()).sum();
+    let size = |name: &str| std::fs::read_dir(folder).unwrap().flatten().filter(|file| file.file_name().to_string_lossy().starts_with(name)).map(|file| file.metadata().unwrap().len()).sum::<u64>() as f64;
+    println!("Every sampled step restores byte for byte. Loading the conversation takes {load_time:.0} ms.");
+    println!("Search: {:.1} ms at the median and {:.1} at worst, over {} queries; {found} of {rare} rare names found.", quantile(&times, 0.5), quantile(&times, 1.0), times.len());
+    println!("Text: {:.0} MB. On disk: {:.2} of that, of which the index is {:.2}.", text as f64 / 1e6, size("") / text as f64, size("index") / text as f64);
+}
