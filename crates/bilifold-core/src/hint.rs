@@ -1,4 +1,7 @@
 //! A pointer to folded messages that the user's newest message is clearly about. Models rarely think to search.
+//!
+//! A term of the message is *telling* if only a few folded steps hold it, and nothing in the view does. The evidence is
+//! clear if one folded line has a telling name, such as an identifier, or several telling words.
 
 use memchr::memmem;
 
@@ -6,74 +9,103 @@ use crate::history::History;
 use crate::ids::Id;
 use crate::message::Kind;
 use crate::recall::Recall;
-use crate::search::{self, Place};
-use crate::text::{one_line, typed};
+use crate::search::{self, Hit, Place};
+use crate::text::{is_from_host, one_line, typed};
 use crate::{fold, terms};
 
 /// A longer message is a paste, which matches much by chance.
-const LONGEST_BYTES: usize = 2000;
-/// A name in more steps than this is the topic of the whole conversation, and points at nothing.
+const LONGEST_BYTES: usize = 1000;
+/// A term in more steps than this is the topic of the whole conversation, and points at nothing.
 const MOST_STEPS: usize = 6;
-const MOST_NAMES: usize = 8;
+/// Bounds the look-ups that a request waits for.
+const MOST_TERMS: usize = 24;
 const MOST_REFS: usize = 3;
+/// A name is worth this many words, and a line needs as much.
+const CLEAR: usize = 2;
 
 /// The hint for a request that ends with a new message of the user's, if the evidence is clear.
-///
-/// That takes a name, as opposed to a word, which only a few folded steps hold and nothing in the view does.
 pub fn hint(recall: Recall, history: History) -> Option<String> {
     let (conversation, newest) = (recall.conversation, history.steps().len() - 1);
-    let active = conversation.active();
-    if history.steps()[newest].is_reply || (active.is_empty() && conversation.pasts().next().is_none()) {
+    if history.steps()[newest].is_reply || (conversation.blocks.is_empty() && conversation.pasts().next().is_none()) {
         return None;
     }
-    let said: Vec<_> = history
+    let texts: Vec<_> = history
         .entries(newest)
         .filter(|entry| entry.message.is_speech())
         .flat_map(|entry| entry.texts(Kind::Text))
         .collect();
-    let said = said.iter().map(|text| typed(text)).collect::<Vec<_>>().join("\n");
+    let said = texts.iter().map(|text| typed(text)).filter(|text| !is_from_host(text)).collect::<Vec<_>>().join("\n");
     if said.len() > LONGEST_BYTES {
         return None;
     }
-    let paths: Vec<_> = conversation.paths().collect();
+    let lowered = terms::lower(&said);
+    let telling = telling(recall, history, &said, &lowered);
+    if telling.iter().map(|term| term.weight).sum::<usize>() < CLEAR {
+        return None;
+    }
+    let evidence = |hit: &Hit| {
+        let lines = hit.lines.iter().map(|line| terms::lower(line));
+        let mut held = lines.map(|line| telling.iter().filter(|term| line.contains(term.lowered)).collect::<Vec<_>>());
+        let is_past = matches!(hit.id, Id::Message(id) if id < conversation.path[newest].first_ref);
+        held.find(|terms| is_past && terms.iter().map(|term| term.weight).sum::<usize>() >= CLEAR)
+    };
+    let hits =
+        search::search(recall, &telling.iter().map(|term| term.lowered).collect::<Vec<_>>().join(" "), 2 * MOST_REFS);
+    let hits: Vec<_> =
+        hits.iter().filter_map(|hit| Some((hit.id.to_string(), evidence(hit)?))).take(MOST_REFS).collect();
+    let words = one_line(&hits.first()?.1.iter().map(|term| term.typed).collect::<Vec<_>>().join(" "), 80);
+    let refs = hits.iter().map(|(id, _)| &**id).collect::<Vec<_>>().join(", ");
+    Some(format!(
+        "[Bilifold, not the user: \"{words}\" occurs in folded {refs}. bili_decompress restores them, if that helps.]"
+    ))
+}
+
+struct Term<'a> {
+    typed: &'a str,
+    lowered: &'a str,
+    weight: usize,
+}
+
+fn telling<'a>(recall: Recall, history: History, said: &'a str, lowered: &'a str) -> Vec<Term<'a>> {
+    let (mut all, mut end) = (Vec::<Term>::new(), 0);
+    // The parts of a name lie inside it, and would count it again.
+    terms::each(said, |range| {
+        let is_whole = range.start >= end || said[range.clone()].starts_with(terms::is_unspaced);
+        end = end.max(range.end);
+        let term = Term { typed: &said[range.clone()], lowered: &lowered[range.clone()], weight: weight(&said[range]) };
+        if is_whole && term.weight > 0 && !all.iter().any(|other| other.lowered == term.lowered) {
+            all.push(term);
+        }
+    });
+    all.sort_by_key(|term| std::cmp::Reverse((term.weight, term.typed.len())));
+    all.truncate(MOST_TERMS);
+
+    let (paths, active): (Vec<_>, _) = (recall.conversation.paths().collect(), recall.conversation.active());
     let is_folded = |&(path, depth): &Place| {
         path > 0 || active.iter().any(|block| block.depths().contains(&depth) && !block.kept.contains(&depth))
     };
     let mut shown = None;
-    let is_telling = |name: &&str| {
-        let name = terms::lower(name);
-        let places = search::places(recall, &paths, &[&name], MOST_STEPS + 2).unwrap_or_default();
-        let places: Vec<_> = places.into_iter().filter(|&place| place != (0, newest)).collect();
+    all.retain(|term| {
+        let places = search::places(recall, &paths, &[term.lowered], MOST_STEPS + 1).unwrap_or_default();
         (1..=MOST_STEPS).contains(&places.len())
             && places.iter().all(is_folded)
-            && memmem::find(shown.get_or_insert_with(|| in_view(recall, history)).as_bytes(), name.as_bytes()).is_none()
-    };
-    let names: Vec<_> = names(&said).take(MOST_NAMES).filter(is_telling).take(2).collect();
-    let hits = search::search(recall, &names.join(" "), 8);
-    let holds_name = |lines: &[String]| lines.iter().any(|line| names.iter().any(|name| line.contains(name)));
-    let is_past = |id: Id| matches!(id, Id::Message(id) if id < conversation.path[newest].first_ref);
-    let refs: Vec<_> = hits
-        .iter()
-        .filter(|hit| is_past(hit.id) && holds_name(&hit.lines))
-        .take(MOST_REFS)
-        .map(|hit| hit.id.to_string())
-        .collect();
-    (!refs.is_empty()).then(|| {
-        let names = one_line(&names.join(" and "), 100);
-        format!("[Bilifold, not the user: folded messages mention {names}: {}. bili_decompress restores them, if that helps.]", refs.join(", "))
-    })
+            && memmem::find(shown.get_or_insert_with(|| in_view(recall, history)).as_bytes(), term.lowered.as_bytes())
+                .is_none()
+    });
+    all
 }
 
-/// The words that look like identifiers or codes.
-fn names(text: &str) -> impl Iterator<Item = &str> {
-    let is_name = |word: &&str| {
-        let humped = (1..word.len())
-            .any(|at| terms::is_hump(word.as_bytes(), at) && word.as_bytes()[at - 1].is_ascii_lowercase());
-        let coded = word.contains(|c: char| c.is_ascii_digit()) && word.contains(|c: char| c.is_ascii_alphabetic());
-        (5..=48).contains(&word.len()) && (humped || coded || word.trim_matches('_').contains('_'))
-    };
-    let mut seen = std::collections::HashSet::new();
-    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(is_name).filter(move |word| seen.insert(*word))
+/// How much a term says: nothing if it is short, and most if it looks like an identifier or a code.
+fn weight(word: &str) -> usize {
+    let bytes = word.as_bytes();
+    let humped = (1..bytes.len()).any(|at| bytes[at].is_ascii_uppercase() && bytes[at - 1].is_ascii_lowercase());
+    let coded = bytes.iter().any(u8::is_ascii_digit) || bytes.iter().all(u8::is_ascii_uppercase);
+    match word.len() {
+        ..5 => 0,
+        _ if bytes.iter().all(u8::is_ascii_digit) => 0,
+        _ if humped || coded || word.trim_matches('_').contains('_') => CLEAR,
+        _ => 1,
+    }
 }
 
 /// The blocks and the unfolded steps before the newest, in lower case. The index may lag behind those.
