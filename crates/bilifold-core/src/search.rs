@@ -9,7 +9,8 @@ use std::ops::Range;
 
 use memchr::memmem::Finder;
 
-use crate::ids::Id;
+use crate::block::Block;
+use crate::ids::{BlockId, Id};
 use crate::path::Node;
 use crate::recall::Recall;
 use crate::terms;
@@ -93,9 +94,8 @@ pub fn search(recall: Recall, query: &str, limit: usize) -> Vec<Hit> {
             hits.extend(hit.map(|hit| Hit { score: hit.score * if folded { 1.0 } else { IN_VIEW }, ..hit }));
         }
     }
-    for block in recall.conversation.known_blocks() {
-        let text = format!("{}\n{}", block.topic, block.summary);
-        hits.extend(judge(&terms, Id::Block(block.id), "summary".into(), &text));
+    for (block, text) in likely_summaries(recall, &terms, limit.saturating_add(SPARE_CANDIDATES)) {
+        hits.extend(judge(&terms, Id::Block(block), "summary".into(), &text));
     }
     hits.sort_by(|one, other| other.score.total_cmp(&one.score));
     let mut seen = HashSet::new();
@@ -165,6 +165,21 @@ fn candidates<'w>(recall: Recall, paths: &[&[Node]], words: &[&'w str], wanted: 
     (terms, chosen)
 }
 
+/// The summaries that hold the most of the terms. They are few enough to need no index.
+fn likely_summaries(recall: Recall, terms: &[Term], wanted: usize) -> Vec<(BlockId, String)> {
+    let text = |block: &Block| format!("{}\n{}", block.topic, block.summary);
+    let weigh = |block| {
+        let text = text(block);
+        let haystack = Haystack { text: &text, lowered: &terms::lower(&text) };
+        let held = terms.iter().filter(|term| haystack.find(term, 0..text.len()).next().is_some());
+        (held.map(|term| term.weight).sum::<f64>(), block)
+    };
+    let mut blocks: Vec<_> =
+        recall.conversation.known_blocks().map(weigh).filter(|(weight, _)| *weight > 0.0).collect();
+    blocks.sort_by(|one, other| other.0.total_cmp(&one.0).then(other.1.id.cmp(&one.1.id)));
+    blocks.into_iter().take(wanted).map(|(_, block)| (block.id, text(block))).collect()
+}
+
 /// A text with its lower-case twin.
 #[derive(Clone, Copy)]
 struct Haystack<'a> {
@@ -176,9 +191,9 @@ struct Haystack<'a> {
 type Found<'a> = (&'a Term<'a>, Vec<usize>);
 
 impl Haystack<'_> {
-    fn matches(self, term: &Term, within: Range<usize>) -> Vec<usize> {
-        let found = term.finder.find_iter(self.lowered[within.clone()].as_bytes()).map(|at| within.start + at);
-        found.filter(|&at| is_term(self.text, at, at + term.finder.needle().len())).take(MOST_MATCHES).collect()
+    fn find(self, term: &Term, within: Range<usize>) -> impl Iterator<Item = usize> {
+        let found = term.finder.find_iter(self.lowered[within.clone()].as_bytes()).map(move |at| within.start + at);
+        found.filter(move |&at| is_term(self.text, at, at + term.finder.needle().len()))
     }
 
     /// Lines with the weight of the terms that meet on each, best first.
@@ -194,7 +209,7 @@ impl Haystack<'_> {
             let on_line = found.iter().filter(|(term, offsets)| {
                 let next = offsets.get(offsets.partition_point(|&at| at < line.start));
                 next.is_some_and(|at| line.contains(at))
-                    || (offsets.len() == MOST_MATCHES && !self.matches(term, line.clone()).is_empty())
+                    || (offsets.len() == MOST_MATCHES && self.find(term, line.clone()).next().is_some())
             });
             (on_line.map(|(term, _)| term.weight).sum::<f64>(), line)
         };
@@ -207,7 +222,8 @@ impl Haystack<'_> {
 /// Scores one text: BM25, plus the weight of the terms that meet on its best line.
 fn judge(terms: &[Term], id: Id, label: String, text: &str) -> Option<Hit> {
     let haystack = Haystack { text, lowered: &terms::lower(text) };
-    let found: Vec<Found> = terms.iter().map(|term| (term, haystack.matches(term, 0..text.len()))).collect();
+    let found: Vec<Found> =
+        terms.iter().map(|term| (term, haystack.find(term, 0..text.len()).take(MOST_MATCHES).collect())).collect();
     let norm = K1 * (1.0 - B + B * text.len() as f64 / TYPICAL_BYTES);
     let saturated = |count: usize| count as f64 * (K1 + 1.0) / (count as f64 + norm);
     let bm25: f64 = found.iter().map(|(term, offsets)| term.weight * saturated(offsets.len())).sum();
