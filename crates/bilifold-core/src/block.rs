@@ -55,7 +55,8 @@ pub struct Block {
     pub carried: Vec<usize>,
     /// The to-do list as it stood after its last step.
     pub todos: Vec<Todo>,
-    /// Excerpts of the files in play. Shown only after the last block.
+    /// Excerpts of the files in play. Shown only after the last block, and emptied once it is well behind.
+    #[serde(skip)]
     pub working_set: String,
     /// The estimate of the tokens of its originals.
     pub original_tokens: u64,

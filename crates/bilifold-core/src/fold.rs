@@ -172,6 +172,7 @@ pub(crate) fn land_with(
     conversation.state.hints.retain(|(at, _)| !hidden(*at));
     conversation.state.pacing.folded_at = conversation.state.calls;
     conversation.blocks.push(Arc::new(block));
+    drop_old_working_sets(conversation);
     Ok(before.saturating_sub(after))
 }
 
@@ -198,6 +199,18 @@ pub fn land_drafts(input: Input, conversation: &mut Conversation, urgent: bool) 
         None => {}
     }
     landed
+}
+
+/// Working sets would outgrow all else in memory and on disk. The newest few stay, for a rewind or a fork.
+fn drop_old_working_sets(conversation: &mut Conversation) {
+    const KEPT: usize = 4;
+    let shown = conversation.active().last().map(|block| block.id);
+    let Conversation { blocks, path, .. } = conversation;
+    let with_one = blocks.iter_mut().rev().filter(|block| !block.working_set.is_empty() && block.last.is_on(path));
+    with_one
+        .skip(KEPT)
+        .filter(|block| Some(block.id) != shown)
+        .for_each(|block| Arc::make_mut(block).working_set = String::new());
 }
 
 /// The range without the blocks that it covers only in part.

@@ -58,6 +58,9 @@ CREATE TABLE holds (step INTEGER NOT NULL, conversation INTEGER NOT NULL, PRIMAR
 
 CREATE TABLE blocks (conversation INTEGER NOT NULL, number INTEGER NOT NULL, body BLOB NOT NULL, UNIQUE (conversation, number));
 
+-- Only the newest blocks have one.
+CREATE TABLE working_sets (conversation INTEGER NOT NULL, number INTEGER NOT NULL, body BLOB NOT NULL, UNIQUE (conversation, number));
+
 CREATE TABLE calls (
     conversation INTEGER NOT NULL,
     number INTEGER NOT NULL,

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, Row, Transaction, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use zstd::bulk::Compressor;
 
 use crate::Home;
 
@@ -17,7 +18,9 @@ use crate::Home;
 const MIGRATIONS: [&str; 1] = [include_str!("../migrations/1.sql")];
 /// How long to wait for another process's write.
 const PATIENCE: Duration = Duration::from_secs(2);
-const IDLE_CONNECTIONS: usize = 3;
+/// How many idle connections, and how many idle compressors, are kept.
+const IDLE: usize = 3;
+const ZSTD_LEVEL: i32 = 2;
 
 /// Why the store could not do something.
 #[derive(Debug, thiserror::Error)]
@@ -104,7 +107,7 @@ impl Database {
         let mut idle = self.idle.lock();
         match outcome {
             Ok((value, connection)) => {
-                let has_room = idle.len() < IDLE_CONNECTIONS;
+                let has_room = idle.len() < IDLE;
                 idle.extend(has_room.then_some(connection));
                 Ok(value)
             }
@@ -210,17 +213,21 @@ pub(crate) fn count(row: &Row, column: usize) -> rusqlite::Result<u64> {
     row.get(column).map(i64::unsigned_abs)
 }
 
-thread_local! {
-    static COMPRESSOR: std::cell::RefCell<Option<zstd::bulk::Compressor<'static>>> = const { std::cell::RefCell::new(None) };
-}
+/// Idle compressors. Setting one up takes longer than compressing a typical message.
+static COMPRESSORS: Mutex<Vec<Compressor<'static>>> = Mutex::new(Vec::new());
 
 /// One zstd frame. Its checksum keeps a damaged original from passing for a whole one.
 pub(crate) fn pack(bytes: &[u8]) -> Result<Vec<u8>> {
-    COMPRESSOR.with_borrow_mut(|kept| {
-        let mut compressor = kept.take().map_or_else(|| zstd::bulk::Compressor::new(2), Ok)?;
-        compressor.include_checksum(true)?;
-        Ok(kept.insert(compressor).compress(bytes)?)
-    })
+    let idle = COMPRESSORS.lock().pop();
+    let mut compressor = idle.map_or_else(|| Compressor::new(ZSTD_LEVEL), Ok)?;
+    compressor.include_checksum(true)?;
+    let mut frame = compressor.compress(bytes)?;
+    frame.shrink_to_fit();
+    let mut idle = COMPRESSORS.lock();
+    if idle.len() < IDLE {
+        idle.push(compressor);
+    }
+    Ok(frame)
 }
 
 pub(crate) fn unpack(frame: &[u8]) -> Result<Vec<u8>> {

@@ -14,7 +14,7 @@ impl Store {
             for conversation in conversations {
                 db.execute("DELETE FROM conversations WHERE row = ?", [conversation])?;
             }
-            for table in ["holds", "blocks", "calls", "orders"] {
+            for table in ["holds", "blocks", "working_sets", "calls", "orders"] {
                 db.execute(&format!("DELETE FROM {table} WHERE conversation NOT IN (SELECT row FROM conversations)"), [])?;
             }
             // A reply that led only to steps that go is as private as they are.

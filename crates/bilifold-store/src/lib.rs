@@ -6,6 +6,7 @@
 //! Commands start from [`Store::list`] and [`Store::load`]. They search and restore with a `Recall` over
 //! [`Store::archive`], read the ledger with [`Store::calls`], and reach a running proxy by [`Store::order`].
 
+mod blocks;
 mod calls;
 mod catalog;
 pub mod config;

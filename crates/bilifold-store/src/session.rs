@@ -17,7 +17,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use crate::catalog::{self, About};
 use crate::database::{Result, blob, digest, pack_json, unpack_json};
 use crate::steps::{self, Packed};
-use crate::{Store, calls};
+use crate::{Store, blocks, calls};
 
 /// Steps are written this many at a time, so that other conversations get their turn.
 const STEPS_PER_WRITE: usize = 256;
@@ -105,10 +105,7 @@ impl Session {
         for past in &mut conversation.state.pasts {
             past.path = steps::path_to(db, steps::row_of(db, past.head)?)?.into();
         }
-        let mut blocks = db.prepare_cached("SELECT body FROM blocks WHERE conversation = ? ORDER BY number")?;
-        for frame in blocks.query_map([row], |row| row.get::<_, Vec<u8>>(0))? {
-            conversation.blocks.push(unpack_json(&frame?)?);
-        }
+        conversation.blocks = blocks::load(db, row)?;
         load_replies(db, &mut conversation.replies, conversation.path.iter().map(|node| node.row))?;
         let (blocks, held, pasts) =
             (conversation.blocks.len(), conversation.path.len(), conversation.state.pasts.len());
@@ -200,13 +197,7 @@ impl Session {
         for node in path.iter().skip(saved.held).chain(past_nodes) {
             db.prepare_cached("INSERT OR IGNORE INTO holds VALUES (?, ?)")?.execute(params![node.row, row])?;
         }
-        for block in conversation.blocks.iter().skip(saved.blocks) {
-            db.prepare_cached("INSERT INTO blocks VALUES (?, ?, ?)")?.execute(params![
-                row,
-                block.id.0,
-                pack_json(block)?
-            ])?;
-        }
+        blocks::save(db, row, &conversation.blocks, saved.blocks)?;
         for (after, id) in &self.replies {
             db.prepare_cached("INSERT OR REPLACE INTO replies SELECT row, ?, ? FROM steps WHERE id = ?")?
                 .execute(params![blob(*id), pack_json(&conversation.replies[id])?, blob(*after)])?;

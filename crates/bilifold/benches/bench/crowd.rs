@@ -27,11 +27,17 @@ pub fn run() {
     let (profile, home) = (Profile::anthropic(), tempfile::tempdir().unwrap());
     let quick = sink(&profile, Duration::ZERO);
     let proxy = Serve::start(quick, home.path());
-    (0..STORED).for_each(|seed| _ = post(proxy.address, "/v1/messages", &format!("stored-{seed}"), requests(seed, 1)[0].as_bytes()));
+    (0..STORED).for_each(|seed| {
+        _ = post(proxy.address, "/v1/messages", &format!("stored-{seed}"), requests(seed, 1)[0].as_bytes())
+    });
     drop(proxy);
     let starts: Vec<_> = (0..21).map(|_| Serve::start(quick, home.path()).start_up.as_secs_f64() * 1e3).collect();
-    let resumed = post(Serve::start(quick, home.path()).address, "/v1/messages", "stored-500", requests(500, 2)[1].as_bytes());
-    println!("Start-up with {STORED} stored conversations: {:.1} ms; resuming one: {resumed:.1} ms.", quantile(&starts, 0.5));
+    let resumed =
+        post(Serve::start(quick, home.path()).address, "/v1/messages", "stored-500", requests(500, 2)[1].as_bytes());
+    println!(
+        "Start-up with {STORED} stored conversations: {:.1} ms; resuming one: {resumed:.1} ms.",
+        quantile(&starts, 0.5)
+    );
 
     let slow = sink(&profile, MODEL_TIME);
     let proxy = Serve::start(slow, home.path());
@@ -40,7 +46,12 @@ pub fn run() {
         thread::scope(|scope| {
             let run = |(number, requests): (usize, &'_ Vec<String>)| {
                 let (session, requests) = (format!("live-{number}"), requests.clone());
-                scope.spawn(move || requests.iter().map(|body| post(address, "/v1/messages", &session, body.as_bytes())).collect::<Vec<_>>())
+                scope.spawn(move || {
+                    requests
+                        .iter()
+                        .map(|body| post(address, "/v1/messages", &session, body.as_bytes()))
+                        .collect::<Vec<_>>()
+                })
             };
             let threads: Vec<_> = conversations.iter().enumerate().map(run).collect();
             threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect::<Vec<_>>()

@@ -7,9 +7,12 @@ mod marathon;
 mod rig;
 
 fn main() {
-    let jobs: [(&str, fn()); 4] = [("cost", cost::run), ("delay", delay::run), ("crowd", crowd::run), ("marathon", marathon::run)];
+    let jobs: [(&str, fn()); 4] =
+        [("cost", cost::run), ("delay", delay::run), ("crowd", crowd::run), ("marathon", marathon::run)];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    for (name, job) in jobs.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name)) {
+    for (name, job) in
+        jobs.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
+    {
         println!("\n## {name}\n");
         job();
     }

@@ -73,12 +73,19 @@ impl Run {
 
         let read = if session.conversation.blocks.len() == blocks { self.last_view } else { SYSTEM_TOKENS };
         let usage = Usage { plain: 0, read, written: view.tokens().saturating_sub(read), output: 200 };
-        let call = Sent::new(input, &session.conversation, &view, Purpose::Turn).settle(&mut session.conversation, Some(usage));
+        let call = Sent::new(input, &session.conversation, &view, Purpose::Turn)
+            .settle(&mut session.conversation, Some(usage));
         session.add_call(now, call);
         for ask in policy::decide(input, &session.conversation, &view, false).asks {
             let last = Anchor::at(&session.conversation.path, *ask.depths.end());
             let summary = summary(&self.prose, &ask);
-            session.conversation.state.drafts.push(Draft { first: *ask.depths.start(), last, topic: String::new(), summary, author: Author::Model });
+            session.conversation.state.drafts.push(Draft {
+                first: *ask.depths.start(),
+                last,
+                topic: String::new(),
+                summary,
+                author: Author::Model,
+            });
         }
         self.store.save(session, None, now).unwrap();
         self.last_view = view.tokens();
@@ -125,21 +132,48 @@ pub fn run() {
             let (tokens, time) = timed(|| run.call(start + contexts.len() as i64 * 10_000));
             contexts.push(tokens as f64);
             times.push(time);
-            run.prose.extend(message.of(Kind::Text).chain(message.of(Kind::Thinking)).flat_map(|part| [&part.text, " "]));
+            run.prose
+                .extend(message.of(Kind::Text).chain(message.of(Kind::Thinking)).flat_map(|part| [&part.text, " "]));
         }
         run.push(&on_the_wire(&mut agent, message));
     }
-    let tenth = |samples: &[f64], number: usize| samples[(number - 1) * CALLS / 10..number * CALLS / 10].iter().sum::<f64>() / (CALLS / 10) as f64;
-    println!("{} calls, {:.2} billion tokens of input, {} blocks.", contexts.len(), contexts.iter().sum::<f64>() / 1e9, run.session.conversation.blocks.len());
+    let tenth = |samples: &[f64], number: usize| {
+        samples[(number - 1) * CALLS / 10..number * CALLS / 10].iter().sum::<f64>() / (CALLS / 10) as f64
+    };
+    println!(
+        "{} calls, {:.2} billion tokens of input, {} blocks.",
+        contexts.len(),
+        contexts.iter().sum::<f64>() / 1e9,
+        run.session.conversation.blocks.len()
+    );
     let (early, late) = (tenth(&contexts, 2), tenth(&contexts, 10));
     println!("Mean context: {early:.0} tokens in the second tenth, {late:.0} in the last ({:.2}).", late / early);
     let (early, late) = (tenth(&times, 2), tenth(&times, 10));
-    println!("Mean time a step: {early:.2} ms in the second tenth, {late:.2} in the last ({:.2}); worst {:.0} ms.", late / early, quantile(&times, 1.0));
-    recall(&run, &folder);
+    println!(
+        "Mean time a step: {early:.2} ms in the second tenth, {late:.2} in the last ({:.2}); worst {:.0} ms.",
+        late / early,
+        quantile(&times, 1.0)
+    );
+    let text = recall(&run) as f64;
+    // Closing the store empties its write-ahead logs.
+    drop(run);
+    let size = |name: &str| {
+        let files = std::fs::read_dir(&folder)
+            .unwrap()
+            .flatten()
+            .filter(|file| file.file_name().to_string_lossy().starts_with(name));
+        files.map(|file| file.metadata().unwrap().len()).sum::<u64>() as f64
+    };
+    println!(
+        "Text: {:.0} MB. On disk: {:.2} of that, of which the index is {:.2}.",
+        text / 1e6,
+        size("") / text,
+        size("index") / text
+    );
 }
 
-/// Restores and searches, from a conversation that is loaded afresh.
-fn recall(run: &Run, folder: &std::path::Path) {
+/// Restores and searches, from a conversation that is loaded afresh. Gives the size of its text.
+fn recall(run: &Run) -> usize {
     run.store.index_now().unwrap();
     let (loaded, load_time) = timed(|| run.store.load(run.session.row().unwrap()).unwrap().unwrap().conversation);
     let (history, archive) = (run.history(), run.store.archive());
@@ -160,9 +194,12 @@ fn recall(run: &Run, folder: &std::path::Path) {
             times.push(time);
         }
     }
-    let text: usize = (0..loaded.path.len()).flat_map(originals).map(|original| original.text.len()).sum();
-    let size = |name: &str| std::fs::read_dir(folder).unwrap().flatten().filter(|file| file.file_name().to_string_lossy().starts_with(name)).map(|file| file.metadata().unwrap().len()).sum::<u64>() as f64;
     println!("Every sampled step restores byte for byte. Loading the conversation takes {load_time:.0} ms.");
-    println!("Search: {:.1} ms at the median and {:.1} at worst, over {} queries; {found} of {rare} rare names found.", quantile(&times, 0.5), quantile(&times, 1.0), times.len());
-    println!("Text: {:.0} MB. On disk: {:.2} of that, of which the index is {:.2}.", text as f64 / 1e6, size("") / text as f64, size("index") / text as f64);
+    println!(
+        "Search: {:.1} ms at the median and {:.1} at worst, over {} queries; {found} of {rare} rare names found.",
+        quantile(&times, 0.5),
+        quantile(&times, 1.0),
+        times.len()
+    );
+    (0..loaded.path.len()).flat_map(originals).map(|original| original.text.len()).sum()
 }

@@ -35,7 +35,9 @@ impl Serve {
     /// The most memory that the process has held, in MB. Only Linux says.
     pub fn peak_megabytes(&self) -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap_or_default();
-        let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
+        let kilobytes = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
         kilobytes.map_or(f64::NAN, |kilobytes| kilobytes / 1024.0)
     }
 }
@@ -53,7 +55,8 @@ pub fn sink(profile: &Profile, delay: Duration) -> SocketAddr {
         let provider = Provider::start(profile.clone(), |_| Action::text("Done.")).await;
         Agent::new(provider.url(), profile).say("Go.").await.unwrap().raw
     });
-    let reply = format!("HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length: {}\r\n\r\n{reply}", reply.len());
+    let reply =
+        format!("HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length: {}\r\n\r\n{reply}", reply.len());
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     thread::spawn(move || {
