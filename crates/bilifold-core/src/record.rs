@@ -6,7 +6,7 @@ use crate::activity::{Action, Use};
 use crate::history::History;
 use crate::ids::Ref;
 use crate::message::{Kind, Role};
-use crate::text::{fenced, head_and_tail, one_line, typed};
+use crate::text::{fenced, head_and_tail, is_from_host, one_line, typed};
 use crate::{original, tokens};
 
 /// A longer message is a paste, and shows as head and tail. In bytes, so that 2,000 characters of any script fit.
@@ -115,7 +115,9 @@ impl Record {
             out += &format!("\n{} older messages of the user's are left to bili_search.", self.words_left_out);
         }
         for quote in &self.words {
-            out += &format!("\n{}", fenced("user-said", &format!("ref=\"{}\"", quote.id), &quote.text));
+            // A sub-agent's report comes under the user's name, and must not pass for a request.
+            let tag = if is_from_host(&quote.text) { "host-added" } else { "user-said" };
+            out += &format!("\n{}", fenced(tag, &format!("ref=\"{}\"", quote.id), &quote.text));
         }
         for (label, paths) in [("Changed", &self.changed), ("Read", &self.read)] {
             if !paths.is_empty() {

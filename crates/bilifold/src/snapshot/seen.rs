@@ -9,7 +9,6 @@ use jiff::Timestamp;
 
 use super::record::seconds_between;
 use crate::memory::{self, Memory, Named};
-use crate::transcript::is_from_host;
 
 /// The hosts' tools that start a sub-agent, as `Use::tool` spells them.
 const SUB_AGENT_TOOLS: [&str; 4] = ["task", "agent", "spawnagent", "invokeagent"];
@@ -43,7 +42,7 @@ impl Seen {
             let speech =
                 entries.clone().filter(|entry| entry.message.is_speech()).flat_map(|entry| entry.texts(Kind::Text));
             let words = speech.map(|text| typed(&text).to_owned());
-            seen.requests.extend(words.filter(|words| !words.is_empty() && !is_from_host(words)));
+            seen.requests.extend(words.filter(|words| !words.is_empty() && !bilifold_core::text::is_from_host(words)));
             for call in activity::uses(entries, node.first_ref) {
                 seen.calls.push((call.call.name.to_string(), time));
                 seen.sub_agent_calls += u64::from(SUB_AGENT_TOOLS.contains(&&*call.tool()));

@@ -3,7 +3,9 @@
 use bilifold_core::json::Json;
 
 use super::lines::Lines;
-use super::{Body, Call, Message, Reply, Transcript, append, is_content, is_from_host, text_of};
+use bilifold_core::text::is_from_host;
+
+use super::{Body, Call, Message, Reply, Transcript, append, is_content, text_of};
 
 pub fn recognises(entry: Json) -> bool {
     matches!(&*entry.get("type").text(), "session_meta" | "response_item") && entry.get("payload").is_object()

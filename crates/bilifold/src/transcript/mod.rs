@@ -203,27 +203,6 @@ impl Call {
     }
 }
 
-/// Whether a host wrote this text under the user's name: project rules, a skill, a notice or its own summary.
-pub fn is_from_host(text: &str) -> bool {
-    const OPENINGS: [&str; 14] = [
-        "# AGENTS.md instructions",
-        "<environment_context>",
-        "<local-command-",
-        "<skill>",
-        "<state_snapshot>",
-        "<subagent_notification>",
-        "<task-notification>",
-        "<turn_aborted>",
-        "<user_instructions>",
-        "Another language model started to solve this problem",
-        "Base directory for this skill",
-        "Continue if you have next steps, or stop and ask",
-        "The conversation history before this point was compacted",
-        "This session is being continued from",
-    ];
-    OPENINGS.iter().any(|opening| text.trim_start().starts_with(opening))
-}
-
 /// Adds text on a line of its own.
 pub fn append(text: &mut String, more: &str) {
     if !text.is_empty() && !more.is_empty() {
