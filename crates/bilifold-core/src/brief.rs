@@ -95,13 +95,15 @@ fn sections(recall: Recall) -> [Section; 5] {
     words.sort_by_key(|(id, _)| *id);
     let words = words.into_iter().map(|(id, text)| Entry::words(id, text));
     let message = |Original { id, label, text, .. }| Entry { heading: format!("{id} {}", attribute(&label)), text };
+    let last_words =
+        recall.conversation.last_words().map(|text| Entry { heading: "The last reply".into(), text: text.into() });
     let section = |title, entries, share, each| Section { title, entries, share, each };
     [
         section("The opening request", first_words.collect(), 5, 5),
         section("What the user said later", words.collect(), 4, 8),
         section("To-do list", vec![todo_list(recall)], 6, 6),
         section("Summaries of earlier work", summaries(recall), 2, 3),
-        section("The newest messages", others.into_iter().map(message).collect(), 1, 8),
+        section("The newest messages", others.into_iter().map(message).chain(last_words).collect(), 1, 8),
     ]
 }
 

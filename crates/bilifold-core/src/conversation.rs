@@ -24,7 +24,7 @@ use crate::tokens::Meter;
 pub struct Conversation {
     /// A node for each step, oldest first.
     pub path: Vec<Node>,
-    /// Every block made so far, in the order of their ids. Blocks never change.
+    /// Every block made so far, in the order of their ids. But for their working sets, blocks never change.
     pub blocks: Vec<Arc<Block>>,
     /// What the host's copy of a reply does not tell, by [`Reply::id`].
     pub replies: HashMap<Digest, Arc<Reply>>,
@@ -56,6 +56,8 @@ pub struct State {
     pub refused_thinking: Option<Anchor>,
     /// How requests for summaries have gone.
     pub pacing: Pacing,
+    /// What the model said after a step, if that ended its turn. The host has not sent it back yet.
+    pub last_words: Option<(Anchor, String)>,
     /// The last view that was sent.
     pub shown: Option<Shown>,
 }
@@ -120,7 +122,7 @@ impl Conversation {
         state.pasts.retain(|past| on_path(past.resumed_at));
         state.hints.retain(|(at, _)| on_path(*at));
         state.drafts.retain(|draft| on_path(draft.last));
-        self.state = State { calls: 0, pacing: Pacing::default(), ..state };
+        self.state = State { calls: 0, last_words: None, pacing: Pacing::default(), ..state };
         self.blocks = origin.blocks.iter().filter(|block| self.knows(block)).cloned().collect();
     }
 
@@ -185,6 +187,12 @@ impl Conversation {
     pub fn block(&self, id: BlockId) -> Option<&Block> {
         let block = &self.blocks[self.blocks.binary_search_by_key(&id, |block| block.id).ok()?];
         self.paths().any(|path| block.last.is_on(path)).then_some(block)
+    }
+
+    /// The reply that ended the newest turn. It becomes a step only with the host's next request, if there is one.
+    pub fn last_words(&self) -> Option<&str> {
+        let (after, words) = self.state.last_words.as_ref()?;
+        (after.is_on(&self.path) && after.depth + 1 == self.path.len()).then_some(words)
     }
 
     /// The id that the next block gets.

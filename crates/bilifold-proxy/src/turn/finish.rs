@@ -1,6 +1,7 @@
 //! After the last round: recording the reply, and deciding whether to ask for a summary.
 
 use bilifold_core::message::{Kind, Owned};
+use bilifold_core::path::Anchor;
 use bilifold_core::rounds::{Reply, Round};
 use bilifold_core::view::View;
 use bilifold_core::{policy, step, tools};
@@ -39,9 +40,13 @@ impl Turn {
             if let Some(id) = said.id.as_ref().filter(|_| self.arrival.request.is_stored) {
                 self.save_continuation(session, id, &messages);
             }
+            let turn_ends = !messages.iter().any(is_hosts);
+            let words = || messages.iter().flat_map(|own| own.entry().texts(Kind::Text)).collect();
+            let newest = Anchor::at(&session.conversation.path, input.history.steps().len() - 1);
+            session.conversation.state.last_words = turn_ends.then(|| (newest, words()));
             // The copy ends where the host's request did, since that is what the cache holds.
             let view = View::new(input, &session.conversation, &[]);
-            let decision = policy::decide(input, &session.conversation, &view, !messages.iter().any(is_hosts));
+            let decision = policy::decide(input, &session.conversation, &view, turn_ends);
             self.nudge(session, input, &view, decision.asks, None);
             if let Some(shown) = &mut session.conversation.state.shown {
                 shown.decision = decision.reason;

@@ -34,6 +34,7 @@ impl Args {
             for node in memory::steps(&conversation, true) {
                 export::lines(&memory.store, node)?.iter().try_for_each(output::print_json)?;
             }
+            export::last_line(&memory.store, &conversation)?.iter().try_for_each(output::print_json)?;
         } else {
             output::print(memory.recall(&conversation, |recall| brief(recall, self.budget.into())).trim_end())?;
         }

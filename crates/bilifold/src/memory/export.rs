@@ -1,6 +1,8 @@
 //! A stored step as lines of the JSON Lines form that `import` reads.
 
 use anyhow::Result;
+use bilifold_core::conversation::Conversation;
+use bilifold_core::ids::Ref;
 use bilifold_core::message::{Kind, Owned, Role};
 use bilifold_core::original;
 use bilifold_core::path::Node;
@@ -37,6 +39,13 @@ struct LineCall {
     id: String,
     name: String,
     input: Box<RawValue>,
+}
+
+/// The reply that ended the conversation, which no request has brought back as a step.
+pub fn last_line(store: &Store, conversation: &Conversation) -> Result<Option<Line>> {
+    let Some((words, node)) = conversation.last_words().zip(conversation.path.last()) else { return Ok(None) };
+    let (reference, time) = (Ref(node.last_ref().0 + 1).to_string(), store.time_of(node.row.unwrap_or_default())?);
+    Ok(Some(Line { role: "assistant", reference, time: super::time(time), text: words.into(), ..Line::default() }))
 }
 
 pub fn lines(store: &Store, node: &Node) -> Result<Vec<Line>> {
