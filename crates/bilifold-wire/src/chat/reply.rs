@@ -10,7 +10,7 @@ use crate::merged::{Merged, Rule, is_empty};
 use crate::{Failure, Said};
 
 /// The members of a message that hold what the model wrote.
-const TEXTS: [&str; 4] = ["content", "refusal", "reasoning", "reasoning_content"];
+const TEXTS: [&str; 5] = ["content", "refusal", "reasoning", "reasoning_content", "reasoning_text"];
 
 /// How the members of a message join. Those that we do not know may be text, or a label such as a channel's name.
 pub(super) fn message_rule(key: &str) -> Rule {
@@ -115,7 +115,7 @@ impl Reply {
             self.finish = finish.text().into();
         }
         self.is_ollama |= server.text() == "fp_ollama";
-        self.usage = usage(reported).or(usage(own_usage)).or(self.usage);
+        self.usage = usage(reported).or(usage(own_usage)).or(timed_usage(json.get("timings"))).or(self.usage);
         Ok(())
     }
 
@@ -189,6 +189,12 @@ impl Reply {
         }
         message.json()
     }
+}
+
+/// llama.cpp counts tokens in its timings, also for a host that did not ask for usage.
+fn timed_usage(timings: Json) -> Option<Usage> {
+    let [plain, read, output] = timings.fields(["prompt_n", "cache_n", "predicted_n"]).map(Json::number);
+    Some(Usage { plain: plain?, read: read?, written: 0, output: output? })
 }
 
 fn usage(reported: Json) -> Option<Usage> {
