@@ -1,21 +1,20 @@
-//! A model's part in folding: it answers nudges, with filler in place of a real summary.
+//! A model's part in folding: it answers nudges, with filler of the length that they ask for.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
-use regex::Regex;
+use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 use crate::prose::Prose;
-use crate::{Action, Kind, Role, ToolChoice, View};
+use crate::{Action, ToolChoice, View};
 
 const COMPRESS: &str = "bili_compress";
-/// A summary is this many times smaller than what it stands for.
-pub(crate) const SHRINKAGE: usize = 20;
-/// In bytes. The upper one is under the cap that `bili_compress` sets by default.
-const SHORTEST: usize = 120;
-const LONGEST: usize = 19_000;
+/// A word of terse notes with its space, paths and names included.
+const BYTES_PER_WORD: f64 = 6.5;
+/// The length of a summary where a nudge asks for none. It is long, so that a misread nudge flatters no figure.
+const USUAL_WORDS: f64 = 900.0;
 
 /// Answers nudges, on behalf of any script. Clones share their state.
 ///
@@ -51,25 +50,20 @@ impl Summariser {
 
     /// The first and last id of each range that the request's nudge lists; none if it holds no nudge.
     pub fn ranges(view: &View) -> Vec<(String, String)> {
-        static RANGE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new("(?m)^([mb][0-9]+)–([mb][0-9]+)").expect("a valid pattern"));
-        if !view.has_tool(COMPRESS) {
-            return Vec::new();
-        }
-        RANGE.captures_iter(&view.tail_text()).map(|range| (range[1].into(), range[2].into())).collect()
+        asks(view).into_iter().map(|(start, end, _)| (start, end)).collect()
     }
 
     /// The answer to the request's nudge, if it holds one.
     pub fn answer(&self, view: &View) -> Option<Action> {
-        let ranges = Self::ranges(view);
+        let ranges = asks(view);
         if ranges.is_empty() {
             return None;
         }
         if self.0.deaf.load(Ordering::Relaxed) || view.tool_choice == ToolChoice::None {
             return Some(Action::text("I would rather keep all of it for now."));
         }
-        let entry = |(start, end): &(String, String)| json!({"startId": start, "endId": end, "summary": self.summary(bytes_between(view, start, end))});
-        Some(Action::call(COMPRESS, json!({"content": ranges.iter().map(entry).collect::<Value>()})))
+        let entry = |(start, end, words)| json!({"startId": start, "endId": end, "summary": self.summary(words)});
+        Some(Action::call(COMPRESS, json!({"content": ranges.into_iter().map(entry).collect::<Value>()})))
     }
 
     /// A script that answers nudges, and leaves every other request to `script`.
@@ -81,40 +75,25 @@ impl Summariser {
         move |view| summariser.answer(view).unwrap_or_else(|| script(view))
     }
 
-    fn summary(&self, folded_bytes: usize) -> String {
+    fn summary(&self, words: f64) -> String {
         let mut marks = self.0.marks.lock();
         let number = marks.len() + 1;
         let mark = format!("summarymark{number:05}");
-        let filler = Prose::new(number as u64).text((folded_bytes / SHRINKAGE).clamp(SHORTEST, LONGEST));
+        let filler = Prose::new(number as u64).text((words * BYTES_PER_WORD) as usize);
         let summary = format!("{mark} {filler}");
         marks.push(mark);
         summary
     }
 }
 
-/// The size of what the view shows from one id to another.
-fn bytes_between(view: &View, start: &str, end: &str) -> usize {
-    let parts: Vec<_> = view.messages.iter().flat_map(|m| m.parts.iter().map(|part| (m.role, part))).collect();
-    // A message's ref stands in its tag, and a block's id where the block opens, before anything else names it.
-    let find = |id: &str| {
-        let pattern = if id.starts_with('m') { format!(">{id}</acp>") } else { format!(r"(?-u:\b){id}(?-u:\b)") };
-        let pattern = Regex::new(&pattern).expect("an id is letters and digits");
-        let mut shown =
-            parts.iter().enumerate().filter(|(_, (role, part))| *role != Role::Assistant && part.kind != Kind::Image);
-        shown.find_map(|(index, (_, part))| Some((index, pattern.find(&part.text)?.start())))
-    };
-    let (Some((mut first, mut skipped)), Some((mut last, _))) = (find(start), find(end)) else { return 0 };
-    if start.starts_with('m') {
-        skipped = 0;
-        // A result is folded with the reply that called for it.
-        if parts[first].1.kind == Kind::Result {
-            first -= parts[..first].iter().rev().take_while(|(role, _)| *role == Role::Assistant).count();
-        }
+/// Each range of the request's nudge, with the number of words that it asks for.
+fn asks(view: &View) -> Vec<(String, String, f64)> {
+    static RANGE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new("(?m)^([mb][0-9]+)–([mb][0-9]+)(?:.* ([0-9]{1,4}) words)?").expect("a valid pattern")
+    });
+    if !view.has_tool(COMPRESS) {
+        return Vec::new();
     }
-    // A tag may be a block of its own, ahead of the text that it names.
-    if parts[last].1.kind == Kind::Text && parts[last].1.text.len() < 80 && end.starts_with('m') {
-        last = (last + 1).min(parts.len() - 1);
-    }
-    let tokens: u64 = parts.get(first..=last).unwrap_or_default().iter().map(|(_, part)| part.tokens()).sum();
-    (tokens as usize * 4).saturating_sub(skipped)
+    let words = |range: &Captures| range.get(3).and_then(|words| words.as_str().parse().ok()).unwrap_or(USUAL_WORDS);
+    RANGE.captures_iter(&view.tail_text()).map(|range| (range[1].into(), range[2].into(), words(&range))).collect()
 }

@@ -11,12 +11,13 @@ use tokio::sync::watch;
 
 use self::quotes::Quotes;
 use crate::prose::Prose;
-use crate::summariser::SHRINKAGE;
 use crate::{Action, Agent, Answer, Error, Gate, Kind, Message, Part, Profile, Provider, Role, Summariser, View};
 
 const SYSTEM_TOKENS: usize = 12_000;
 /// The share of the window at which an agent with no proxy compacts.
 const COMPACT_AT_PERCENT: u64 = 85;
+/// The size of the summary that it then gets, where the window has room for it.
+const COMPACTION_TOKENS: u64 = 4_000;
 /// The calls that the agent makes while the model writes a summary.
 const CALLS_PER_SUMMARY: usize = 2;
 /// How long a request may stay in the proxy while a summary is held, before it counts as waiting for it.
@@ -260,7 +261,7 @@ impl<'a> Player<'a> {
         let mut kept = history.split_off(newest);
         kept[0].drop_thinking();
         let tokens: u64 = history.iter().map(Message::tokens).sum();
-        let parts = vec![Part::text(Prose::new(tokens).text(tokens as usize * 4 / SHRINKAGE))];
+        let parts = vec![Part::text(Prose::new(tokens).text(COMPACTION_TOKENS.min(tokens / 10) as usize * 4))];
         history.push(Message::user("Summarise the conversation so far."));
         self.model.note_summary(&parts);
         self.report.stalls += 1;

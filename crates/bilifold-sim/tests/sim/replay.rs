@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::start;
 
-const NUDGE: &str = "Fold these:\nm00001–m00002 (two)\nm00003–m00003";
+const NUDGE: &str = "Fold these:\nm00001–m00002 (9.0K tokens; about 300 words)\nm00003–m00003";
 
 #[test]
 fn a_generated_conversation_is_repeatable_and_realistic() {
@@ -26,16 +26,13 @@ fn a_generated_conversation_is_repeatable_and_realistic() {
 }
 
 #[tokio::test]
-async fn the_summariser_covers_each_range_with_a_twentieth() {
+async fn the_summariser_writes_as_much_as_each_range_asks_for() {
     let summariser = Summariser::new();
     let (_provider, mut agent) = start(Profile::chat(), summariser.around(|_| Action::text("Fine."))).await;
-    for number in 1..=3 {
-        agent.say(format!("<acp tokens=\"5K\">m0000{number}</acp>\n{}", "word".repeat(5_000))).await.unwrap();
-    }
     assert_eq!(agent.clone().say(NUDGE).await.unwrap().text(), "Fine.", "the tool is not on offer");
     agent.tools.push("bili_compress".into());
     let content = agent.clone().say(NUDGE).await.unwrap().calls()[0].json()["content"].take();
-    for (index, (end, bytes)) in [("m00002", 2_000), ("m00003", 1_000)].into_iter().enumerate() {
+    for (index, (end, bytes)) in [("m00002", 1_950), ("m00003", 5_850)].into_iter().enumerate() {
         let summary = content[index]["summary"].as_str().unwrap();
         assert_eq!(content[index]["endId"], end);
         assert!(summary.starts_with(&summariser.marks()[index]) && summary.len().abs_diff(bytes) < 120);
