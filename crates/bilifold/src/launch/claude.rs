@@ -4,7 +4,7 @@
 //! in all of them, and hand over our own variables as settings.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -114,6 +114,8 @@ impl Settings {
             false => Ok(Value::Null),
         };
         let project = launch.directory.join(".claude");
+        let checkout = launch.directory.ancestors().find(|folder| folder.join(".git").exists());
+        let root = checkout.map_or(launch.directory.clone(), main_worktree);
         let personal = user::folder("CLAUDE_CONFIG_DIR", ".claude")?;
         // Claude Code rewrites this file all the time, and mends it when it is damaged.
         let state = user::json(&user::folder("CLAUDE_CONFIG_DIR", "")?.join(".claude.json")).unwrap_or_default();
@@ -121,13 +123,15 @@ impl Settings {
             let key = folder.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
             state["projects"][key]["hasTrustDialogAccepted"] == true
         };
+        // Trust given to a folder does not reach into a repository below it.
+        let in_repository = |folder: &&Path| checkout.is_none_or(|checkout| folder.starts_with(checkout));
+        let mut folders = launch.directory.ancestors().take_while(in_repository).chain([root.as_path()]);
         Ok(Self {
-            project_is_trusted: project == personal
-                || launch.args.has(&["-p", "--print"])
-                || launch.directory.ancestors().any(accepted),
+            project_is_trusted: project == personal || launch.args.has(&["-p", "--print"]) || folders.any(accepted),
             managed: user::json(Path::new(MANAGED_SETTINGS))?,
             given: given_settings(launch)?,
             project: vec![
+                read("local", &root.join(".claude/settings.local.json"))?,
                 read("local", &project.join("settings.local.json"))?,
                 read("project", &project.join("settings.json"))?,
             ],
@@ -164,6 +168,20 @@ impl Settings {
         };
         Some(reason.to_owned())
     }
+}
+
+/// Claude Code keeps local settings and trust at the top of a repository's main worktree.
+fn main_worktree(checkout: &Path) -> PathBuf {
+    let linked = || {
+        let link = fs::read_to_string(checkout.join(".git")).ok()?;
+        let own = checkout.join(link.strip_prefix("gitdir:")?.trim());
+        // Any folder can hold a link to a trusted repository. Only a real worktree is linked back to.
+        let back = own.join(fs::read_to_string(own.join("gitdir")).ok()?.trim());
+        (back.canonicalize().ok()? == checkout.join(".git").canonicalize().ok()?).then_some(())?;
+        // `own` is `MAIN/.git/worktrees/NAME`.
+        Some(own.ancestors().nth(3)?.to_owned())
+    };
+    linked().unwrap_or(checkout.to_owned())
 }
 
 /// What the user gave as `--settings`, ready to be written to another file.

@@ -4,9 +4,10 @@
 //! point at which it starts for the end of the window, and folds before that.
 
 use std::collections::HashMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::generic::{GEMINI, Provider, redirect};
@@ -93,7 +94,8 @@ fn env_file(launch: &Launch, home: &Path, local: bool) -> Result<HashMap<String,
             [Some(folder.join(".gemini/.env")), (local || folder == home).then(|| folder.join(".env"))]
         });
     let Some(path) = candidates.flatten().find(|path| path.is_file()) else { return Ok(HashMap::new()) };
-    let text = user::text(&path)?.unwrap_or_default();
+    let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text = String::from_utf8_lossy(&bytes);
     // Line by line, so that one odd line does not hide the rest.
     let lines = user::split_mark(&text).1.lines();
     Ok(lines.flat_map(|line| dotenvy::from_read_iter(line.as_bytes()).flatten()).collect())

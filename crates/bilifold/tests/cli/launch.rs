@@ -202,6 +202,33 @@ fn a_project_chooses_the_upstream_only_once_it_is_trusted() {
 }
 
 #[test]
+fn claude_has_local_settings_and_trust_at_the_top_of_the_repository() {
+    let (sandbox, upstream) = (Sandbox::new(), Upstream::new());
+    let git =
+        |args: &str| Outcome::of(&mut sandbox.program("git", &args.split(' ').collect::<Vec<_>>())).assert_says(0, "");
+    git("init");
+    git("-c user.name=test -c user.email=test@example.com commit --allow-empty -m start");
+    git("worktree add ../worktree");
+    let settings = json!({"env": {"ANTHROPIC_BASE_URL": upstream.at("top")}}).to_string();
+    sandbox.write("project/.claude/settings.local.json", &settings);
+    sandbox.write("project/src/main.rs", "");
+    sandbox.write("stranger/.claude/settings.json", &settings);
+    sandbox.write("stranger/.git", sandbox.read("worktree/.git"));
+
+    let run = |trusted: &str, folder: &str| {
+        let trusted = sandbox.path(trusted).components().as_path().display().to_string();
+        sandbox.write(".claude.json", json!({"projects": {trusted: {"hasTrustDialogAccepted": true}}}).to_string());
+        let script = r#"[ -z "$ANTHROPIC_BASE_URL" ] || call "$ANTHROPIC_BASE_URL""#;
+        Outcome::of(launcher(&sandbox, &["claude"], script).current_dir(sandbox.path(folder)))
+    };
+    run("", "project").assert_says(0, "you have not trusted");
+    run("project", "stranger").assert_says(0, "you have not trusted");
+    run("project", "project/src");
+    run("project", "worktree");
+    assert_eq!(upstream.paths(), ["/top", "/top"]);
+}
+
+#[test]
 fn codex_keeps_each_provider_of_its_config_profile_and_overrides() {
     let (sandbox, upstream) = (Sandbox::new(), Upstream::new());
     let provider = |name, path| format!("[model_providers.{name}]\r\nbase_url = '{}' # ours\r\n", upstream.at(path));
