@@ -1,6 +1,7 @@
 //! Calls to the provider.
 
 use std::error::Error;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, header};
@@ -30,13 +31,15 @@ impl From<reqwest::Error> for Unreachable {
 /// HTTP clients, made on first use: loading the trust store takes longer than the rest of start-up.
 pub(crate) struct Upstream {
     silence_limit: Duration,
-    local: OnceCell<Client>,
-    remote: OnceCell<Client>,
+    /// By whether the upstream is on this machine, and whether connections are used only once.
+    clients: [[OnceCell<Client>; 2]; 2],
+    /// llama.cpp offers to keep a connection and then drops it after a stream, just as a hidden round is sent on it.
+    drops_connections: AtomicBool,
 }
 
 impl Upstream {
     pub fn new(silence_limit: Duration) -> Self {
-        Self { silence_limit, local: OnceCell::new(), remote: OnceCell::new() }
+        Self { silence_limit, clients: Default::default(), drops_connections: AtomicBool::new(false) }
     }
 
     pub async fn send(
@@ -46,22 +49,26 @@ impl Upstream {
         headers: HeaderMap,
         body: Body,
     ) -> Result<Response, Unreachable> {
-        Ok(self.client(url).await?.request(method, url.clone()).headers(headers).body(body).send().await?)
+        let response = self.client(url).await?.request(method, url.clone()).headers(headers).body(body).send().await?;
+        if response.headers().get(header::SERVER).is_some_and(|server| server == "llama.cpp") {
+            self.drops_connections.store(true, Ordering::Relaxed);
+        }
+        Ok(response)
     }
 
     async fn client(&self, url: &Url) -> reqwest::Result<&Client> {
-        // Following a redirect would carry the user's key to a place that they did not name.
-        let builder = || {
-            Client::builder()
+        let is_local = url.scheme() == "http" && url.host_str().is_some_and(is_loopback);
+        let only_once = self.drops_connections.load(Ordering::Relaxed);
+        let build = async || {
+            // Following a redirect would carry the user's key to a place that they did not name.
+            let builder = Client::builder()
                 .redirect(reqwest::redirect::Policy::none())
                 .connect_timeout(CONNECT_LIMIT)
                 .read_timeout(self.silence_limit)
+                .pool_max_idle_per_host(if only_once { 0 } else { usize::MAX });
+            if is_local { builder.no_proxy().tls_certs_only([]).build() } else { builder.build() }
         };
-        if url.scheme() == "http" && url.host_str().is_some_and(is_loopback) {
-            self.local.get_or_try_init(async || builder().no_proxy().tls_certs_only([]).build()).await
-        } else {
-            self.remote.get_or_try_init(async || builder().build()).await
-        }
+        self.clients[usize::from(is_local)][usize::from(only_once)].get_or_try_init(build).await
     }
 }
 
@@ -126,4 +133,33 @@ pub(crate) async fn whole(shared: &Shared, mut response: Response) -> Result<Byt
         body::append(&mut bytes, &chunk).map_err(unread)?;
     }
     shared.buffers.decode(response.headers(), &bytes.into()).map_err(unread)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connection_to_llama_cpp_is_not_used_twice() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+        tokio::spawn(async move {
+            while let Ok((mut socket, _)) = listener.accept().await {
+                tokio::spawn(async move {
+                    _ = socket.read(&mut [0; 1024]).await;
+                    _ = socket.write_all(b"HTTP/1.1 200 OK\r\nServer: llama.cpp\r\nContent-Length: 0\r\n\r\n").await;
+                    // It hangs up as the next request comes.
+                    _ = socket.read(&mut [0; 1024]).await;
+                });
+            }
+        });
+        let upstream = Upstream::new(Duration::from_secs(10));
+        for _ in 0..3 {
+            let response = upstream.send(Method::POST, &url, HeaderMap::new(), "".into()).await.unwrap();
+            response.bytes().await.unwrap();
+        }
+    }
 }

@@ -57,7 +57,7 @@ pub struct Facts<'a> {
 pub struct Said {
     /// Its messages, as items of a history.
     pub messages: Vec<String>,
-    /// By call id, arguments that were not valid JSON. In `messages` they are wrapped, or the provider would refuse them.
+    /// By call id, arguments that were not valid JSON. In `messages` they are wrapped, so that the provider takes them.
     pub unparsed: Vec<(String, String)>,
     /// What the provider reported.
     pub usage: Option<Usage>,
