@@ -45,7 +45,7 @@ pub enum Refusal {
     /// The range lies in a block.
     #[error("it is already folded into {0}")]
     Folded(BlockId),
-    /// The block would be no smaller than what it hides.
+    /// The block would be hardly smaller than what it hides.
     #[error("it would save nothing ({} tokens for {})", tokens::short(*.after), tokens::short(*.before))]
     NoSaving {
         /// The tokens that the range takes now.
@@ -154,7 +154,7 @@ pub(crate) fn land_with(
         Some(only) if only.author == Author::Digest && draft.author == Author::Model => {}
         // Shaving a little off a summary would not pay for the cache that it breaks.
         Some(only) if after * 4 > before * 3 && draft.author == Author::Model => return Err(Refusal::Folded(only.id)),
-        _ if after >= before => return Err(Refusal::NoSaving { before, after }),
+        _ if after * 10 >= before * 9 => return Err(Refusal::NoSaving { before, after }),
         _ => {}
     }
     if active.last().is_none_or(|last| last.last.depth <= *depths.end()) {

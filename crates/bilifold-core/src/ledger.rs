@@ -98,6 +98,7 @@ pub struct Sent {
     call: Call,
     estimate: u64,
     host_estimate: u64,
+    starts_turn: bool,
 }
 
 impl Sent {
@@ -137,6 +138,7 @@ impl Sent {
                 cache_break,
             },
             estimate: view.tokens(),
+            starts_turn: purpose == Purpose::Turn && history.steps().last().is_some_and(|step| !step.is_reply),
             host_estimate: input.head.tokens.saturating_sub(own)
                 + preamble
                 + history.steps().last().map_or(0, |step| step.total),
@@ -155,7 +157,7 @@ impl Sent {
 
     /// Takes in the provider's report, and gives the ledger's entry.
     pub fn settle(self, conversation: &mut Conversation, usage: Option<Usage>) -> Call {
-        let Self { mut shown, mut call, estimate, host_estimate } = self;
+        let Self { mut shown, mut call, estimate, host_estimate, starts_turn } = self;
         let state = &mut conversation.state;
         call.usage = usage;
         if call.purpose == Purpose::Nudge {
@@ -167,6 +169,9 @@ impl Sent {
             let last = state.shown.as_ref().map_or(0, |last| last.tokens);
             if last >= CACHEABLE_TOKENS {
                 let missed = usage.read < last / 2 && state.pacing.uncached_calls == 0;
+                if starts_turn && state.pacing.uncached_calls == 0 {
+                    state.pacing.cold_turns = state.pacing.cold_turns.midpoint(f64::from(usage.read == 0));
+                }
                 call.cache_break = call.cache_break.or(missed.then_some(CacheBreak::Expired));
                 state.pacing.uncached_calls = if usage.read == 0 { state.pacing.uncached_calls + 1 } else { 0 };
             }

@@ -21,6 +21,8 @@ use crate::view::View;
 
 /// A fold costs the thinking behind it, so there are at least this many calls between two.
 const CALLS_BETWEEN_FOLDS: u64 = 10;
+/// Most conversations that are shorter than this end before a fold has paid for itself.
+const SHORT_STEPS: usize = 22;
 /// From this share of the threshold on, a summary is asked for whatever it costs, so that it is ready in time.
 const EARLY: f64 = 0.75;
 /// The tokens of the nudge itself.
@@ -48,6 +50,8 @@ pub struct Pacing {
     pub measured: Option<(u64, u64)>,
     /// Calls in a row with no cache hit.
     pub uncached_calls: u32,
+    /// The share of the user's turns that have found the cache expired: a running mean.
+    pub cold_turns: f64,
 }
 
 impl Pacing {
@@ -114,7 +118,8 @@ impl Reckoning {
 impl fmt::Display for Reckoning {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let [rent, price, summary, rewrite, rereads] =
-            [self.rent, self.price(), self.summary, self.rewrite, self.rereads].map(|cost| tokens::short(cost as u64));
+            [self.rent, self.price(), self.summary, self.rewrite, self.rereads]
+                .map(|cost| tokens::short(cost.max(0.0) as u64));
         write!(
             out,
             "a fold would free {} tokens, which have cost {rent} in reads so far, and would cost {price} \
@@ -147,7 +152,7 @@ pub fn decide(input: Input, conversation: &Conversation, view: &View, turn_ends:
         () => 4,
     };
     let end = fold::recent_from(input, input.settings.preserve_recent_messages.saturating_sub(to_come));
-    let reckoning = reckon(input, conversation, view, end);
+    let reckoning = reckon(input, conversation, view, end, turn_ends);
     let least = input.budget(tuning.min_fold_tokens, 10);
     if reckoning.freed < least {
         return no(format!(
@@ -157,11 +162,14 @@ pub fn decide(input: Input, conversation: &Conversation, view: &View, turn_ends:
         ));
     }
     let rested = conversation.blocks.is_empty() || state.calls >= state.pacing.folded_at + CALLS_BETWEEN_FOLDS;
+    let steps = input.history.steps();
+    let is_short = steps.len() < SHORT_STEPS || steps.last().is_some_and(|step| step.total < 5 * least / 2);
     let verdict = match () {
         () if filling => "the view is nearing the threshold",
         () if reckoning.rent < reckoning.price() * tuning.patience => {
             return no(format!("it does not pay yet: {reckoning}"));
         }
+        () if is_short && tuning.patience > 0.0 => return no(format!("the conversation is still short: {reckoning}")),
         () if !rested && tuning.patience > 0.0 => return no(format!("the last fold is too recent: {reckoning}")),
         () => "it pays",
     };
@@ -216,7 +224,7 @@ fn to_merge<'b>(input: Input, active: &'b [&'b Block]) -> Option<&'b [&'b Block]
     tiers.find(|run| run.len() >= if run[0].tier >= TOP_TIER { 2 } else { enough })
 }
 
-fn reckon(input: Input, conversation: &Conversation, view: &View, end: usize) -> Reckoning {
+fn reckon(input: Input, conversation: &Conversation, view: &View, end: usize, turn_ends: bool) -> Reckoning {
     let (state, steps) = (&conversation.state, input.history.steps());
     let prices = if state.pacing.uncached_calls >= UNCACHED_CALLS {
         Prices { read: 1.0, write: 1.0, ..input.model.prices }
@@ -237,11 +245,15 @@ fn reckon(input: Input, conversation: &Conversation, view: &View, end: usize) ->
     let block = output.min(real(covered) / 10.0);
     let after: u64 = (end..steps.len()).map(|depth| fold::step_tokens(input, conversation, depth)).sum();
     let working_set = view.breakdown().working_set;
+    // If the cache expires while the user thinks, the whole view is written again: the rest for nothing, and what is
+    // folded not at all.
+    let cold = if turn_ends { state.pacing.cold_turns } else { 0.0 };
+    let rewritten = (1.0 - cold) * real(after + working_set) - cold * real(covered);
     Reckoning {
         freed: (real(covered) - block) as u64,
         rent: prices.read * real(token_calls) * (1.0 - block / real(covered).max(1.0)),
         summary: prices.read * real(view.tokens()) + NUDGE_TOKENS + prices.output * output,
-        rewrite: prices.write * block + (prices.write - prices.read) * real(after + working_set),
+        rewrite: prices.write * block + (prices.write - prices.read) * rewritten,
         rereads: prices.write * REREAD_TOKENS,
     }
 }

@@ -90,7 +90,15 @@ impl Script {
             (history.entries(depth).map(|entry| Owned::read(&Plain, entry.bytes).unwrap()).collect(), terms)
         };
         let steps = (0..history.steps().len()).map(step).collect();
-        Past { conversation, steps, is_down: false, bytes, layout }
+        Past {
+            conversation,
+            steps,
+            is_down: false,
+            model: "claude-opus-4-5",
+            settings: Settings::default(),
+            bytes,
+            layout,
+        }
     }
 }
 
@@ -98,6 +106,8 @@ pub struct Past {
     pub conversation: Conversation,
     /// Whether the store fails.
     pub is_down: bool,
+    pub model: &'static str,
+    pub settings: Settings,
     steps: Vec<(Vec<Owned>, HashSet<String>)>,
     bytes: Vec<u8>,
     layout: Layout,
@@ -110,13 +120,16 @@ impl Past {
     }
 
     pub fn fold(&mut self, depths: RangeInclusive<usize>, summary: &str) {
-        let settings = Settings::default();
-        let model = Model::resolve("model", &settings, None, Learned::default());
-        let history = History { shapes: &Plain, bytes: &self.bytes, layout: &self.layout };
-        let input = Input { history, head: &Head::default(), model: &model, settings: &settings };
         let (first, last) = (*depths.start(), Anchor::at(&self.conversation.path, *depths.end()));
         let draft = Draft { first, last, topic: String::new(), summary: summary.into(), author: Author::Model };
-        fold::land(input, &mut self.conversation, &draft).unwrap();
+        self.with(|input, conversation| fold::land(input, conversation, &draft)).unwrap();
+    }
+
+    /// Works on the conversation as a request for it would.
+    pub fn with<T>(&mut self, job: impl FnOnce(Input, &mut Conversation) -> T) -> T {
+        let model = Model::resolve(self.model, &self.settings, None, Learned::default());
+        let history = History { shapes: &Plain, bytes: &self.bytes, layout: &self.layout };
+        job(Input { history, head: &Head::default(), model: &model, settings: &self.settings }, &mut self.conversation)
     }
 }
 
