@@ -8,6 +8,9 @@ use crate::message::{Entry, Kind, Part};
 use crate::{original, shell};
 
 const PATH_KEYS: [&str; 6] = ["file_path", "filePath", "path", "absolute_path", "notebook_path", "file"];
+const RANGE_KEYS: [&str; 6] = ["offset", "limit", "start_line", "end_line", "startLine", "view_range"];
+/// Words in the names of tools that change nothing.
+const LOOKING: [&str; 8] = ["read", "view", "grep", "glob", "search", "find", "list", "ls"];
 const PATCH_START: &str = "*** Begin Patch";
 
 /// One call with its result.
@@ -24,8 +27,13 @@ pub struct Use<'a> {
 /// What a call did to files.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Action {
-    /// The result shows lines of these files.
-    Read(Vec<String>),
+    /// The result shows lines of files.
+    Read {
+        /// The files.
+        paths: Vec<String>,
+        /// Whether all of their lines were asked for.
+        whole: bool,
+    },
     /// `old` became `new`, at its first place or at all of them.
     Edit {
         /// The file.
@@ -86,6 +94,35 @@ impl<'a> Use<'a> {
         part.failed || matches!(code, Some('1'..='9')) || complaints.iter().any(|words| start.starts_with(words))
     }
 
+    /// Whether the result of a change sounds like a failure, though nothing marks it as one.
+    pub fn is_in_doubt(&self) -> bool {
+        const DOUBTS: [&str; 8] =
+            ["error:", "not found", "failed", "rejected", "denied", "could not", "cannot", "doesn't want"];
+        let output = self.output();
+        let start = output[..output.floor_char_boundary(300)].lines().next().unwrap_or_default().to_lowercase();
+        DOUBTS.iter().any(|words| start.contains(words))
+    }
+
+    /// What the call may have done to files, beyond what [`actions`](Self::actions) can tell.
+    pub(crate) fn reach(&self) -> shell::Reach {
+        let (mut reach, tool) = (self.command().map(|command| shell::reach(&command)).unwrap_or_default(), self.tool());
+        let json = self.json();
+        if matches!(&*tool, "task" | "agent" | "spawnagent" | "invokeagent") {
+            let job = json
+                .fields(["subagent_type", "agent_name", "description"])
+                .map(|words| words.text().to_lowercase())
+                .concat();
+            reach.changed.all =
+                !["explor", "plan", "review", "research", "investigat"].iter().any(|word| job.contains(word));
+        } else if !LOOKING.iter().any(|word| tool.contains(word)) && self.actions().is_empty() {
+            // A tool that we do not know may change any file that it names, also in a patch inside a script.
+            let patched = self.arguments.split("*** ").filter_map(|header| header.split_once(" File: "));
+            reach.changed.paths.extend(patched.filter_map(|(_, rest)| rest.split(['\\', '\n']).next()).map(Into::into));
+            reach.changed.paths.extend(Some(json.any(&PATH_KEYS).text().into_owned()).filter(|path| !path.is_empty()));
+        }
+        reach
+    }
+
     /// The command line, if the tool is a shell.
     pub fn command(&self) -> Option<String> {
         let command = self.json().any(&["command", "cmd"]);
@@ -107,8 +144,10 @@ impl<'a> Use<'a> {
                 let mut strings = json.leaves().into_iter().map(|(_, leaf)| leaf.text());
                 return patch(&strings.find(|text| text.contains(PATCH_START)).unwrap_or(self.arguments.clone()));
             }
-            let read = self.command().map(|command| shell::files_shown(&command)).unwrap_or_default();
-            return if read.is_empty() { Vec::new() } else { vec![Action::Read(read)] };
+            let command = self.command().unwrap_or_default();
+            let (paths, whole) =
+                (shell::files_shown(&command), command.starts_with("cat ") && !command.contains(['|', ';', '&']));
+            return if paths.is_empty() { Vec::new() } else { vec![Action::Read { paths, whole }] };
         }
         let edit = |json: Json| {
             let old = json.any(&["old_string", "oldString", "oldText", "old_str"]);
@@ -126,7 +165,7 @@ impl<'a> Use<'a> {
             () if content.is_string() => vec![Action::Write(path, Some(content.text().into()))],
             () if tool.contains("edit") && json.get("command").text() != "view" => vec![Action::Write(path, None)],
             () if tool.starts_with("read") || tool.contains("view") || tool.contains("edit") => {
-                vec![Action::Read(vec![path])]
+                vec![Action::Read { paths: vec![path], whole: !json.any(&RANGE_KEYS).exists() }]
             }
             () => Vec::new(),
         }

@@ -1,6 +1,7 @@
 //! What a conversation has shown of each file, kept up to date through its reads and edits.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use crate::activity::{Action, Use};
 use crate::ids::Ref;
@@ -55,30 +56,45 @@ impl Excerpt {
     fn is_of(&self, path: &str) -> bool {
         self.paths.iter().any(|own| same_file(own, path))
     }
+
+    /// Makes an edit where the old text stands. Gives the step that last showed all of that text, if it does.
+    fn replace(&mut self, [old, new]: [&str; 2], everywhere: bool, seen: (usize, Ref)) -> Option<usize> {
+        let old = old.replace("\r\n", "\n");
+        let wanted: Vec<_> = old.lines().collect();
+        let (mut from, mut shown) = (0, None);
+        while let Some(start) = find(&self.lines[from..], &wanted).filter(|_| everywhere || shown.is_none()) {
+            let range = from + start..from + start + wanted.len();
+            shown = shown.or(self.lines[range.clone()].iter().map(|line| line.seen.0).min());
+            let before: String = self.lines[range.clone()].iter().flat_map(|line| [&line.text, "\n"]).collect();
+            let after = lines(before.replacen(&old, new, if everywhere { usize::MAX } else { 1 }).lines(), seen, true);
+            from = range.start + after.len();
+            self.lines.splice(range, after);
+        }
+        shown
+    }
 }
 
 impl Files {
     /// Takes in one call.
     pub fn note(&mut self, call: &Use, depth: usize) {
-        // A command that fails may still have changed files.
-        if let Some(reach) = call.command().map(|command| shell::reach(&command)) {
-            self.excerpts.retain(|excerpt| !excerpt.is_in(&reach.changed));
-            self.excerpts.iter_mut().for_each(|excerpt| excerpt.formatted |= excerpt.is_in(&reach.formatted));
-        }
+        // A call that fails may still have changed files.
+        let reach = call.reach();
+        self.excerpts.retain(|excerpt| !excerpt.is_in(&reach.changed));
+        self.excerpts.iter_mut().for_each(|excerpt| excerpt.formatted |= excerpt.is_in(&reach.formatted));
         let actions = call.actions();
         if actions.is_empty() || call.failed() {
             return;
         }
         for action in actions {
             match action {
-                Action::Read(paths) => {
-                    let output = call.output();
-                    self.add(&paths, lines(&file_lines(&output), (depth, call.result_ref()), false));
+                Action::Read { paths, whole } => {
+                    paths.iter().filter(|_| whole).for_each(|path| self.forget(path));
+                    self.add(&paths, lines(file_lines(&call.output()), (depth, call.result_ref()), false));
                 }
+                Action::Write(path, _) | Action::Edit { path, .. } if call.is_in_doubt() => self.forget(&path),
                 Action::Write(path, content) => {
-                    self.excerpts.retain(|excerpt| !excerpt.is_of(&path));
-                    let content: Vec<_> = content.iter().flat_map(|content| content.lines()).collect();
-                    self.add(&[path], lines(&content, (depth, call.call_ref), true));
+                    self.forget(&path);
+                    self.add(&[path], lines(content.unwrap_or_default().lines(), (depth, call.call_ref), true));
                 }
                 Action::Edit { path, old, new, everywhere } => {
                     self.edit(&path, [&old, &new], everywhere, (depth, call.call_ref));
@@ -87,24 +103,24 @@ impl Files {
         }
     }
 
-    fn add(&mut self, paths: &[String], lines: Vec<Line>) {
-        self.supersede(paths, lines.iter().map(|line| &*line.text));
-        if !lines.is_empty() {
-            self.excerpts.push(Excerpt { paths: paths.to_vec(), lines, formatted: false });
-        }
+    fn forget(&mut self, path: &str) {
+        self.excerpts.retain(|excerpt| !excerpt.is_of(path));
     }
 
-    /// Forgets the stretch of each older excerpt that these lines show again.
-    fn supersede<'t>(&mut self, paths: &[String], lines: impl Iterator<Item = &'t str>) {
-        let lines: HashSet<_> = lines.map(str::trim).collect();
+    /// Adds lines, in place of the stretches of older excerpts that they show again.
+    fn add(&mut self, paths: &[String], lines: Vec<Line>) {
+        let shown: HashSet<_> = lines.iter().map(|line| line.text.trim()).collect();
+        self.cut(paths, |old| last_stretch(old, &shown));
+        self.excerpts.extend((!lines.is_empty()).then(|| Excerpt { paths: paths.to_vec(), lines, formatted: false }));
+    }
+
+    /// Cuts out of these files' excerpts each stretch that `last` finds, which parts an excerpt in two.
+    fn cut(&mut self, paths: &[String], last: impl Fn(&[Line]) -> Option<Range<usize>>) {
         let mut tails = Vec::new();
         for excerpt in self.excerpts.iter_mut().filter(|excerpt| paths.iter().any(|path| excerpt.is_of(path))) {
-            while let Some(stretch) = last_stretch(&excerpt.lines, &lines) {
-                tails.push(Excerpt {
-                    paths: excerpt.paths.clone(),
-                    lines: excerpt.lines.split_off(stretch.end),
-                    ..*excerpt
-                });
+            while let Some(stretch) = last(&excerpt.lines) {
+                let lines = excerpt.lines.split_off(stretch.end);
+                tails.push(Excerpt { paths: excerpt.paths.clone(), lines, formatted: excerpt.formatted });
                 excerpt.lines.truncate(stretch.start);
             }
         }
@@ -112,32 +128,28 @@ impl Files {
         self.excerpts.retain(|excerpt| !excerpt.lines.is_empty());
     }
 
-    fn edit(&mut self, path: &str, [old, new]: [&str; 2], everywhere: bool, seen: (usize, Ref)) {
-        let mut found = false;
-        let wanted: Vec<_> = old.lines().collect();
-        for excerpt in self.excerpts.iter_mut().filter(|excerpt| excerpt.is_of(path)) {
-            let mut from = 0;
-            while let Some(start) = find(&excerpt.lines[from..], &wanted).map(|start| from + start) {
-                let range = start..start + wanted.len();
-                let shown = excerpt.lines[range.clone()].iter().map(|line| line.seen.0).min().unwrap_or(seen.0);
-                self.recalls.extend((!found).then_some(seen.0 - shown));
-                let before: String = excerpt.lines[range.clone()].iter().flat_map(|line| [&line.text, "\n"]).collect();
-                let after = before.replacen(old, new, if everywhere { usize::MAX } else { 1 });
-                let after = lines(&after.lines().collect::<Vec<_>>(), seen, true);
-                (from, found) = (start + after.len(), found || before.contains(old));
-                // Where only the line endings differ, what the file holds now is unknown.
-                let known = before.contains(old);
-                from = if known { from } else { start };
-                excerpt.lines.splice(range, after.into_iter().filter(|_| known));
-                if !everywhere {
-                    break;
-                }
+    fn edit(&mut self, path: &str, change: [&str; 2], everywhere: bool, seen: (usize, Ref)) {
+        let [old, new] = change;
+        let (mut last_shown, mut apart) = (None, Vec::new());
+        for (index, excerpt) in self.excerpts.iter_mut().enumerate().filter(|(_, excerpt)| excerpt.is_of(path)) {
+            match excerpt.replace(change, everywhere, seen) {
+                Some(shown) => last_shown = last_shown.max(Some(shown)),
+                None => apart.push(index),
             }
         }
-        if !found {
+        self.recalls.extend(last_shown.map(|shown| seen.0 - shown));
+        // An excerpt that holds only some of the old lines cannot take the edit, so it loses those.
+        let old_lines: HashSet<_> = old.lines().map(str::trim).collect();
+        for index in apart {
+            let lines = &mut self.excerpts[index].lines;
+            let is_old = |line: &&Line| old_lines.contains(line.text.trim());
+            lines.truncate(lines.len() - lines.iter().rev().take_while(is_old).count());
+            lines.drain(..lines.iter().take_while(is_old).count());
+        }
+        if last_shown.is_none() {
             let paths = [path.to_owned()];
-            self.supersede(&paths, wanted.into_iter());
-            self.add(&paths, lines(&new.lines().collect::<Vec<_>>(), seen, true));
+            self.cut(&paths, |lines| last_stretch(lines, &old_lines));
+            self.add(&paths, lines(new.lines(), seen, true));
         }
     }
 }
@@ -147,7 +159,8 @@ fn is_under(path: &str, folder: &str) -> bool {
     !folder.is_empty() && path.match_indices(folder).any(|(at, _)| path[at + folder.len()..].starts_with('/'))
 }
 
-fn lines(texts: &[&str], seen: (usize, Ref), written: bool) -> Vec<Line> {
+fn lines<'t>(texts: impl IntoIterator<Item = &'t str>, seen: (usize, Ref), written: bool) -> Vec<Line> {
+    let texts: Vec<_> = texts.into_iter().collect();
     texts.iter().map(|&text| Line { text: text.to_owned(), seen, written, batch: texts.len() }).collect()
 }
 
@@ -165,7 +178,7 @@ fn find(lines: &[Line], wanted: &[&str]) -> Option<usize> {
 }
 
 /// The last run of `old` that the new lines repeat, with short gaps where the file has changed meanwhile.
-fn last_stretch(old: &[Line], new: &HashSet<&str>) -> Option<std::ops::Range<usize>> {
+fn last_stretch(old: &[Line], new: &HashSet<&str>) -> Option<Range<usize>> {
     const GAP: usize = 4;
     let known = |at: usize| new.contains(old[at].text.trim());
     let telling = |at: &usize| old[*at].text.trim().len() >= TELLING && known(*at);
@@ -174,15 +187,14 @@ fn last_stretch(old: &[Line], new: &HashSet<&str>) -> Option<std::ops::Range<usi
     loop {
         let last = (0..end).rfind(telling)?;
         let (mut first, mut count) = (last, 1);
-        while let Some(earlier) = (0..first)
-            .rev()
-            .scan(0, |gap, at| {
-                *gap += usize::from(!known(at));
-                (*gap <= GAP).then_some(at)
-            })
-            .find(telling)
-        {
-            (first, count) = (earlier, count + 1);
+        let mut gap = 0;
+        for at in (0..last).rev() {
+            gap = if telling(&at) { 0 } else { gap + usize::from(!known(at)) };
+            if gap > GAP {
+                break;
+            } else if telling(&at) {
+                (first, count) = (at, count + 1);
+            }
         }
         // One or two equal lines are as likely a repeated idiom elsewhere in the file.
         if count >= needed {

@@ -72,7 +72,7 @@ impl Record {
         }
         for action in actions.into_iter().filter(|_| !failed) {
             match action {
-                Action::Read(paths) => self.read.extend(paths),
+                Action::Read { paths, .. } => self.read.extend(paths),
                 Action::Edit { path, .. } | Action::Write(path, _) => self.changed.push(path),
             }
         }

@@ -2,8 +2,11 @@
 
 mod arguments;
 mod brief;
+mod hint;
 mod json;
 mod models;
 mod past;
+mod policy;
 mod search;
 mod text;
+mod working_set;
