@@ -235,5 +235,5 @@ fn is_content(value: Json) -> bool {
 
 /// An ISO-8601 time, or milliseconds since 1970.
 fn timestamp(value: Json) -> Option<Timestamp> {
-    value.text().parse().ok().or_else(|| Timestamp::from_millisecond(value.number()?.try_into().ok()?).ok())
+    value.text().parse().ok().or_else(|| Timestamp::from_millisecond(value.raw().parse().ok()?).ok())
 }
