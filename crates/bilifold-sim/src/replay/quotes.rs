@@ -7,6 +7,8 @@ use crate::{Kind, Message, Part, View};
 
 /// Shorter lines, such as a lone brace, are in view by chance.
 const SHORTEST_LINE: usize = 12;
+/// An agent that knows what it wants to edit reads that part of the file: about 200 lines.
+const READ_BYTES: usize = 8_000;
 
 /// One line, plain and as it stands in the arguments of an earlier call.
 #[derive(Clone)]
@@ -64,8 +66,16 @@ impl Quotes {
         missing.count() * 2 > self.lines.len()
     }
 
-    /// What reading the file again gives: the newest earlier text that holds the most of the lines.
+    /// What reading the file again gives: the part of its text around the first of the lines.
     pub fn source(&self, past: &[Part]) -> String {
+        let text = self.file(past);
+        let first = self.lines.iter().filter_map(|line| text.find(&line.0[0])).min().unwrap_or(0);
+        let start = text.floor_char_boundary(first.saturating_sub(READ_BYTES / 4));
+        text[start..text.floor_char_boundary(start + READ_BYTES)].to_owned()
+    }
+
+    /// The newest earlier text that holds the most of the lines.
+    fn file(&self, past: &[Part]) -> String {
         let best = past.iter().max_by_key(|part| self.lines.iter().filter(|line| line.is_in(part)).count());
         match best.map(|part| (part, part.json())) {
             Some((part, Value::Object(arguments))) if part.kind == Kind::Call => {
