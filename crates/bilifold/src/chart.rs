@@ -56,9 +56,11 @@ pub fn columns(width: usize) -> usize {
 }
 
 /// The chart in `height` lines of `width` characters. The last line is the axis, with the folds on it.
-pub fn rows(points: &[Point], width: usize, height: usize) -> Vec<Row> {
+///
+/// The scale ends near `limit` if that is lower than the host's line, which then shows as arrows.
+pub fn rows(points: &[Point], width: usize, height: usize, limit: u64) -> Vec<Row> {
     let (columns, height) = (resample(points, columns(width)), height.saturating_sub(1) as u64);
-    let top = ceiling(&columns);
+    let top = ceiling(columns.iter().map(|point| point.with.max(point.without.min(limit))));
     let row = |level: u64| {
         let label = match level + 1 {
             line if line == height || line * 2 == height => format!("{:>5} ┤", round_label(top * line / height)),
@@ -66,18 +68,20 @@ pub fn rows(points: &[Point], width: usize, height: usize) -> Vec<Row> {
         };
         // The number of parts of this line that a count reaches into, if it reaches the line.
         let parts = |tokens: u64, of: u64| (tokens * height * of).div_ceil(top).checked_sub(level * of + 1);
-        let cells = columns.iter().map(|point| match (parts(point.with, 8), parts(point.without, 4)) {
-            (Some(eighths), _) => (Ink::With, BARS[eighths.min(7) as usize]),
-            (None, Some(quarters @ ..4)) => (Ink::Without, DOTS[quarters as usize]),
-            (None, _) => (Ink::Axis, ' '),
-        });
+        let cells =
+            columns.iter().enumerate().map(|(column, point)| match (parts(point.with, 8), parts(point.without, 4)) {
+                (Some(eighths), _) => (Ink::With, BARS[eighths.min(7) as usize]),
+                (None, Some(quarters @ ..4)) => (Ink::Without, DOTS[quarters as usize]),
+                (None, Some(_)) if level + 1 == height && column % 4 == 0 => (Ink::Without, '↑'),
+                (None, _) => (Ink::Axis, ' '),
+            });
         runs(label, cells)
     };
     let axis = columns.iter().map(|point| if point.folded { (Ink::Fold, '▴') } else { (Ink::Axis, '─') });
     (0..height).rev().map(row).chain([runs(format!("{:>MARGIN$}", "0 └"), axis)]).collect()
 }
 
-/// At most `columns` points, each the mean of those that it stands for. A few points are each repeated.
+/// At most `columns` points, each the largest of those that it stands for. A few points are each repeated.
 pub fn resample(points: &[Point], columns: usize) -> Vec<Point> {
     if points.len() <= columns {
         let times = (columns / points.len().max(1)).min(4);
@@ -86,16 +90,16 @@ pub fn resample(points: &[Point], columns: usize) -> Vec<Point> {
     }
     let column = |index: usize| {
         let group = &points[index * points.len() / columns..(index + 1) * points.len() / columns];
-        let mean = |of: fn(&Point) -> u64| group.iter().map(of).sum::<u64>() / group.len() as u64;
+        let most = |of: fn(&Point) -> u64| group.iter().map(of).max().unwrap_or(0);
         let folded = group.iter().any(|point| point.folded);
-        Point { with: mean(|point| point.with), without: mean(|point| point.without), folded }
+        Point { with: most(|point| point.with), without: most(|point| point.without), folded }
     };
     (0..columns).map(column).collect()
 }
 
-/// A round number that no point is above.
-pub fn ceiling(points: &[Point]) -> u64 {
-    let most = points.iter().map(|point| point.with.max(point.without)).max().unwrap_or(0).max(1000);
+/// A round number that no count is above.
+pub fn ceiling(counts: impl Iterator<Item = u64>) -> u64 {
+    let most = counts.fold(1000, u64::max);
     let unit = 10_u64.pow(most.ilog10()) / 5;
     most.div_ceil(unit) * unit
 }
@@ -121,7 +125,10 @@ mod tests {
     use super::*;
 
     fn text(points: &[Point], width: usize, height: usize) -> Vec<String> {
-        rows(points, width, height).into_iter().map(|row| row.into_iter().map(|(_, text)| text).collect()).collect()
+        rows(points, width, height, 40_000)
+            .into_iter()
+            .map(|row| row.into_iter().map(|(_, text)| text).collect())
+            .collect()
     }
 
     #[test]
@@ -129,6 +136,12 @@ mod tests {
         let point = |with, without, folded| Point { with, without, folded };
         let points = [point(10_000, 10_000, false), point(20_000, 25_000, false), point(5000, 40_000, true)];
         assert_eq!(text(&points, 10, 3), ["  40K ┤ ⣀⠉", "  20K ┤▄█▂", "    0 └──▴"]);
+    }
+
+    #[test]
+    fn a_line_beyond_the_scale_is_an_arrow() {
+        let points = [Point { with: 10_000, without: 900_000, folded: false }];
+        assert_eq!(text(&points, 8, 3), ["  40K ┤↑", "  20K ┤▄", "    0 └─"]);
     }
 
     #[test]

@@ -50,7 +50,14 @@ fn read_and_write(store: &Store) -> Result<usize, Error> {
         return Err(Error::Damaged(bilifold_core::text::one_line(finding, 200)));
     }
     store.try_write()?;
-    Ok(store.list()?.len())
+    let list = store.list()?;
+    // Sound pages can still hold records that do not parse.
+    if let Some(newest) = list.first() {
+        store
+            .load(newest.row)
+            .map_err(|error| if error.is_damage() { error } else { Error::Damaged(error.to_string()) })?;
+    }
+    Ok(list.len())
 }
 
 #[cfg(unix)]

@@ -62,7 +62,7 @@ fn plot(comparison: &Comparison) -> String {
     } else if let [only] = points[..] {
         points.push(only);
     }
-    let top = chart::ceiling(&points);
+    let top = chart::ceiling(points.iter().map(|point| point.with.max(point.without)));
     let x = |index: usize| LEFT + (RIGHT - LEFT) * index as f64 / (points.len().max(2) - 1) as f64;
     let y = |tokens: u64| BOTTOM - (BOTTOM - TOP) * tokens as f64 / top as f64;
     let rule = |quarter: u64| {

@@ -54,7 +54,7 @@ pub fn print_comparison(comparison: &Comparison, model: &Model) -> Result<()> {
     print(format_args!("{}: {}", excerpt(&comparison.name, 200), subtitle(comparison, model)))?;
     let heading = [(chart::Ink::Plain, "Context per call   ".into())];
     let rows = [heading.into_iter().chain(chart::legend()).collect()];
-    for row in rows.into_iter().chain(chart::rows(&comparison.points(), width, CHART_HEIGHT)) {
+    for row in rows.into_iter().chain(chart::rows(&comparison.points(), width, CHART_HEIGHT, u64::MAX)) {
         output::print_styled(row.iter().map(|(ink, text)| (ink.style(), text.as_str())))?;
     }
     print(format_args!("\n{:24}{:>10}{:>16}", "", "Without", "With Bilifold"))?;

@@ -128,6 +128,10 @@ fn input_cost(prices: Prices, ours: Usage, context: u64, cached: u64) -> f64 {
 
 #[cfg(test)]
 mod tests {
+    use bilifold_core::settings::Settings;
+    use bilifold_proxy::{Options, Proxy, Routes};
+    use bilifold_sim::{Profile, Replay};
+    use bilifold_store::{Config, Home, Store};
     use proptest::prelude::*;
 
     use super::*;
@@ -222,6 +226,28 @@ mod tests {
         let savings = Savings::reckon(&calls, HEAD);
         assert_eq!((savings.with, savings.without, savings.unreported_calls), (0.0, 0.0, 3));
         assert_eq!(percent_saved(savings.with, savings.without), None);
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn the_reckoning_is_close_to_what_a_host_alone_is_really_billed() {
+        let (profile, messages) =
+            (Profile { window: 70_000, ..Profile::anthropic() }, bilifold_sim::conversation(2, 130));
+        let direct = Replay::start(profile.clone()).await.direct(messages.clone()).await.unwrap();
+        let (replay, folder) = (Replay::start(profile).await, tempfile::tempdir().unwrap());
+        let config = Config::fixed(Settings { model_context_limit: Some(70_000), ..Settings::default() });
+        let options =
+            Options::new(Routes::to(replay.provider().url().parse().unwrap()), Home::at(folder.path()), config);
+        let proxy = Proxy::start(([127, 0, 0, 1], 0).into(), options).await.unwrap();
+        replay.through(&proxy.url(), messages, || proxy.settle()).await.unwrap();
+
+        let store = Store::new(&Home::at(folder.path()));
+        let calls = store.calls(store.list().unwrap()[0].row, 0).unwrap();
+        let savings = Savings::reckon(calls.iter().map(|(_, call)| call), 12_000);
+        // A replay's bill leaves the replies out.
+        let replies = calls.iter().filter(|(_, call)| call.purpose == Purpose::Turn);
+        let replies: f64 = replies.map(|(_, call)| call.usage.unwrap().output as f64 * call.prices.output).sum();
+        let ratio = (savings.without - replies) / direct.cost;
+        assert!(direct.summaries > 0 && (0.9..1.1).contains(&ratio), "{ratio}");
     }
 
     proptest! {

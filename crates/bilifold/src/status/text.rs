@@ -27,6 +27,8 @@ pub fn saved(percent: f64) -> String {
     }
 }
 
+/// A space at which no line breaks.
+const GLUE: &str = "\u{a0}";
 /// The width of a label with the space after it.
 pub const LABEL_WIDTH: usize = 9;
 
@@ -34,7 +36,10 @@ impl Fact {
     /// The text in lines that fit beside the label.
     pub fn wrapped(&self, width: usize) -> Vec<String> {
         let text = plain(&self.text);
-        textwrap::wrap(&text, width.saturating_sub(LABEL_WIDTH).max(10)).into_iter().map(Into::into).collect()
+        textwrap::wrap(&text, width.saturating_sub(LABEL_WIDTH).max(10))
+            .into_iter()
+            .map(|line| line.replace(GLUE, " "))
+            .collect()
     }
 }
 
@@ -160,7 +165,9 @@ fn parts(context: &Context) -> String {
         ("results", parts.results),
     ];
     parts.sort_by_key(|(_, tokens)| std::cmp::Reverse(*tokens));
-    let named =
-        parts.iter().filter(|(_, tokens)| *tokens > 0).map(|(name, tokens)| format!("{name} {}", short(*tokens)));
+    let named = parts
+        .iter()
+        .filter(|(_, tokens)| *tokens > 0)
+        .map(|(name, tokens)| format!("{name} {}", short(*tokens)).replace(' ', GLUE));
     named.collect::<Vec<_>>().join(", ")
 }

@@ -16,6 +16,9 @@ use crate::memory::{Memory, Named};
 use crate::output::excerpt;
 use crate::status::Status;
 
+/// As much of a message as a preview has room for.
+const START_BYTES: usize = 4000;
+
 /// What the tree says of a message.
 pub struct Caption {
     pub label: String,
@@ -116,7 +119,7 @@ impl Chosen {
             let originals =
                 memory.recall(&self.conversation, |recall| recall.originals(&self.conversation.path, depth));
             self.captions.extend(originals.unwrap_or_default().into_iter().map(|original| {
-                let start = excerpt(&original.text[..original.text.floor_char_boundary(2000)], 400);
+                let start = original.text[..original.text.floor_char_boundary(START_BYTES)].to_owned();
                 let (label, tokens) = (excerpt(&original.label, 40), tokens::of_text(&original.text));
                 (original.id, Caption { label, tokens, start })
             }));

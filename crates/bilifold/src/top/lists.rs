@@ -13,6 +13,7 @@ use ratatui::layout::Rect;
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{HighlightSpacing, List, ListState};
+use textwrap::core::display_width;
 
 use super::chosen::Chosen;
 use super::state::{Focus, Top};
@@ -23,22 +24,24 @@ use crate::output::{excerpt, plain, tint};
 pub fn conversations(frame: &mut Frame, area: Rect, top: &mut Top, now: i64) {
     let all = &top.memory.all;
     let shown = in_sight(&mut top.cursor, all.len(), area);
-    let lines = all[shown].iter().map(|named| conversation(named, now, area.width >= 60));
-    render(frame, area, lines, &top.cursor, top.focus == Focus::Conversations);
+    let (cursor, shown) = (&top.cursor, &all[shown]);
+    let hosts = column(shown.iter().map(|named| excerpt(named.listed.about.host.as_deref().unwrap_or_default(), 8)));
+    let folders = shown.iter().map(|named| named.directory().and_then(Path::file_name).unwrap_or_default());
+    let projects = column(folders.map(|folder| excerpt(&folder.to_string_lossy(), 12)));
+    let line = |((named, host), project): ((&Named, String), String)| {
+        let title = Some(&named.listed.about.title).filter(|title| !title.is_empty()).unwrap_or(&named.name);
+        let title = format!("{}{}", if named.is_sub_agent() { "↳ " } else { "" }, excerpt(title, 200));
+        Line::from(vec![format!("{:>3} {host}{project} ", age(now - named.listed.updated)).dim(), title.into()])
+    };
+    render(frame, area, shown.iter().zip(hosts).zip(projects).map(line), cursor, top.focus == Focus::Conversations);
 }
 
-fn conversation(named: &Named, now: i64, with_project: bool) -> Line<'static> {
-    let about = &named.listed.about;
-    let column = |text: &str, width: usize| format!("{:width$} ", excerpt(text, width - 1));
-    let project = named.directory().and_then(Path::file_name).unwrap_or("-".as_ref()).to_string_lossy();
-    let title = if about.title.is_empty() { &named.name } else { &about.title };
-    Line::from(vec![
-        format!("{:>4} ", age(now - named.listed.updated)).dim(),
-        column(about.host.as_deref().unwrap_or("-"), 9).dim(),
-        if with_project { column(&project, 13).dim() } else { Span::default() },
-        if named.is_sub_agent() { "↳ ".into() } else { Span::default() },
-        excerpt(title, 200).into(),
-    ])
+/// Cells padded to one width, with a space after them unless all are empty.
+fn column(cells: impl Iterator<Item = String>) -> Vec<String> {
+    let cells: Vec<_> = cells.collect();
+    let width = cells.iter().map(|cell| display_width(cell)).max().unwrap_or(0);
+    let pad = |cell: String| format!("{cell}{}", " ".repeat(width - display_width(&cell) + usize::from(width > 0)));
+    cells.into_iter().map(pad).collect()
 }
 
 fn age(milliseconds: i64) -> String {
@@ -67,7 +70,7 @@ fn tree_row(chosen: &mut Chosen, memory: &Memory, row: Row) -> Line<'static> {
             (
                 format!("  {id} ").into(),
                 format!("{:<9} {:>5}  ", caption.label, short(caption.tokens)),
-                caption.start.clone(),
+                excerpt(&caption.start, 400),
             )
         }
         Id::Block(id) => {

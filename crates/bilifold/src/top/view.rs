@@ -57,7 +57,11 @@ pub fn draw(frame: &mut Frame, top: &mut Top, now: i64) {
 fn main_screen(frame: &mut Frame, area: Rect, top: &mut Top, now: i64) {
     let in_list = top.focus == Focus::Conversations;
     let [list, rest] = if area.width >= WIDE {
-        Layout::horizontal([Length((area.width / 3).min(64)), Fill(1)]).spacing(2).areas(area)
+        let [left, rest] = Layout::horizontal([Length((area.width / 3).min(72)), Fill(1)]).spacing(2).areas(area);
+        let rows = top.memory.all.len().min(usize::from(area.height / 2)) as u16;
+        let [list, below] = Layout::vertical([Length(1 + rows), Fill(1)]).spacing(1).areas(left);
+        preview(frame, below, top);
+        [list, rest]
     } else {
         let rows = if in_list { (area.height / 5).max(1) } else { 1 };
         Layout::vertical([Length(1 + top.memory.all.len().min(rows.into()) as u16), Fill(1)]).areas(area)
@@ -88,6 +92,17 @@ fn main_screen(frame: &mut Frame, area: Rect, top: &mut Top, now: i64) {
     }
 }
 
+/// The summary or the start of the message under the tree's cursor.
+fn preview(frame: &mut Frame, area: Rect, top: &mut Top) {
+    let Some((row, chosen)) = top.chosen.as_mut().and_then(|chosen| Some((chosen.row()?, chosen))) else { return };
+    let text = match row.id {
+        Id::Block(id) => chosen.conversation.block(id).map_or("", |block| &block.summary),
+        Id::Message(id) => &chosen.caption(&top.memory, id, row.depth).start,
+    };
+    let area = pane(frame, area, &row.id.to_string(), Line::default(), false);
+    frame.render_widget(Paragraph::new(plain(text).replace('\t', "    ")).wrap(Wrap { trim: false }), area);
+}
+
 fn facts(status: &Status, width: u16, with_further: bool) -> Vec<Line<'static>> {
     let further = if with_further { status.further_facts() } else { Vec::new() };
     let mut lines = Vec::new();
@@ -113,7 +128,9 @@ fn draw_chart(frame: &mut Frame, area: Rect, status: &Status, whole: bool) {
     let space = || [(chart::Ink::Plain, " ".into())];
     let area =
         pane(frame, area, &title, line(space().into_iter().chain(chart::legend()).chain(space()).collect()), false);
-    let rows = chart::rows(points, area.width.into(), area.height.into());
+    // In a window of a million tokens, the host's line would flatten our own.
+    let limit = if whole { u64::MAX } else { 3 * points.iter().map(|point| point.with).max().unwrap_or(0) };
+    let rows = chart::rows(points, area.width.into(), area.height.into(), limit);
     frame.render_widget(Paragraph::new(rows.into_iter().map(line).collect::<Vec<_>>()), area);
 }
 
