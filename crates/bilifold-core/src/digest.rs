@@ -1,6 +1,7 @@
 //! Content hashes. Tool output is untrusted and these name what is stored, so they must resist collisions.
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::json::{Json, MAX_DEPTH, Member};
 
@@ -17,6 +18,17 @@ impl Digest {
     /// The digest of this one followed by another.
     pub fn then(self, next: Self) -> Self {
         Hasher::default().digest(self).digest(next).finish()
+    }
+
+    /// Like [`then`](Self::then) and many times faster, for telling whether a view has changed. It names nothing in
+    /// the store: a collision would cost one refusal.
+    pub(crate) fn mix(self, next: Self) -> Self {
+        Self(xxh3_128([self.0.to_le_bytes(), next.0.to_le_bytes()].as_flattened()))
+    }
+
+    /// Like [`mix`](Self::mix), for text.
+    pub(crate) fn mix_text(self, text: &str) -> Self {
+        self.mix(Self(xxh3_128(text.as_bytes())))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::digest::Hasher;
+use crate::digest::Digest;
 use crate::ids::Ref;
 use crate::input::Input;
 use crate::json::{Span, escape};
@@ -20,7 +20,7 @@ pub(crate) struct Edits {
     pub splices: Vec<Splice>,
     pub tokens: i64,
     pub images: u64,
-    pub hasher: Hasher,
+    pub digest: Digest,
 }
 
 /// Edits the messages of one step.
@@ -43,11 +43,7 @@ impl Marker<'_> {
             for media in part.media.iter().take(*media_left_out) {
                 let note =
                     format!("[Bilifold left out an image or document here; bili_decompress {id} saves it to a file]");
-                edits.add(
-                    [Splice::replace(media.span, self.input.history.shapes.text_part(&note))],
-                    &note,
-                    media.tokens,
-                );
+                edits.add(media.left_out(self.input.history.shapes, &note), &note, media.tokens);
                 edits.images += 1;
             }
             *media_left_out = media_left_out.saturating_sub(part.media.len());
@@ -73,7 +69,7 @@ impl Edits {
     fn add(&mut self, splices: impl IntoIterator<Item = Splice>, text: &str, replaced_tokens: u64) {
         self.splices.extend(splices);
         self.tokens += tokens::of_text(text) as i64 - replaced_tokens as i64;
-        self.hasher.bytes(text);
+        self.digest = self.digest.mix_text(text);
     }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::block::{self, Block};
 use crate::conversation::{Conversation, Trim};
-use crate::digest::{Digest, Hasher};
+use crate::digest::Digest;
 use crate::input::Input;
 use crate::json::Json;
 use crate::message::{Entry, Kind, Mark, Owned, Role, Shapes};
@@ -176,7 +176,7 @@ impl<'a> View<'a> {
     }
 
     fn push(&mut self, piece: Piece<'a>) {
-        self.prefixes.push(self.digest().then(piece.digest));
+        self.prefixes.push(self.digest().mix(piece.digest));
         self.pieces.push(piece);
     }
 
@@ -380,7 +380,7 @@ impl<'a> Piece<'a> {
     }
 
     fn written(class: Class, json: String, text: &str) -> Self {
-        let (tokens, digest) = (tokens::of_text(text) + 4, Digest::of(text));
+        let (tokens, digest) = (tokens::of_text(text) + 4, Digest::default().mix_text(text));
         Self {
             class,
             bytes: json.into_bytes().into(),
@@ -399,7 +399,7 @@ impl<'a> Piece<'a> {
 
     fn count(&mut self, part: &Piece) {
         self.tokens += part.tokens;
-        self.digest = self.digest.then(part.digest);
+        self.digest = self.digest.mix(part.digest);
     }
 
     fn edit(&mut self, edits: marking::Edits) {
@@ -408,14 +408,12 @@ impl<'a> Piece<'a> {
         });
         self.tokens = self.tokens.saturating_add_signed(edits.tokens);
         self.images -= edits.images;
-        self.digest = self.digest.then(edits.hasher.finish());
+        self.digest = self.digest.mix(edits.digest);
         self.splices = edits.splices;
     }
 }
 
 fn digest_of(entry: Entry, counts: impl Fn(Kind) -> bool) -> Digest {
-    let mut hasher = Hasher::default();
-    hasher.bytes([entry.message.role as u8]);
-    entry.message.parts.iter().filter(|part| counts(part.kind)).for_each(|part| _ = hasher.digest(part.digest));
-    hasher.finish()
+    let parts = entry.message.parts.iter().filter(|part| counts(part.kind));
+    parts.fold(Digest(entry.message.role as u128), |digest, part| digest.mix(part.digest))
 }
