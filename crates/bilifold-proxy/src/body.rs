@@ -13,6 +13,8 @@ use parking_lot::Mutex;
 pub const MAX_BODY_BYTES: usize = 512 << 20;
 /// Smaller buffers come from the allocator as cheaply as from the pool.
 const POOLED_FROM: usize = 128 << 10;
+/// Enough for a request, its view and a nudge.
+const POOLED: usize = 3;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Unread {
@@ -22,13 +24,14 @@ pub(crate) enum Unread {
     Broken(String),
 }
 
-/// Keeps one large buffer between requests. Fresh pages cost more than copying the body into them.
+/// Keeps a few large buffers between requests. Fresh pages cost more than copying the body into them.
 #[derive(Clone, Default)]
 pub(crate) struct Buffers(Arc<Mutex<Spare>>);
 
 #[derive(Default)]
 struct Spare {
-    buffer: Vec<u8>,
+    /// Smallest first.
+    buffers: Vec<Vec<u8>>,
     was_used: bool,
 }
 
@@ -42,9 +45,13 @@ impl AsRef<[u8]> for Lent {
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        let mut spare = self.1.0.lock();
-        if self.0.capacity() > spare.buffer.capacity() {
-            *spare = Spare { buffer: std::mem::take(&mut self.0), was_used: true };
+        if self.0.capacity() >= POOLED_FROM {
+            let mut spare = self.1.0.lock();
+            spare.was_used = true;
+            spare.buffers.push(std::mem::take(&mut self.0));
+            spare.buffers.sort_by_key(Vec::capacity);
+            let surplus = spare.buffers.len().saturating_sub(POOLED);
+            spare.buffers.drain(..surplus);
         }
     }
 }
@@ -64,6 +71,13 @@ impl Buffers {
         Ok(Bytes::from_owner(lent))
     }
 
+    /// A body of about `size` bytes, as `write` makes it.
+    pub fn fill(&self, size: u64, write: impl FnOnce(&mut Vec<u8>)) -> Bytes {
+        let mut lent = self.lend(size as usize + POOLED_FROM / 16);
+        write(&mut lent.0);
+        Bytes::from_owner(lent)
+    }
+
     /// A body without its content encoding.
     pub fn decode(&self, headers: &HeaderMap, body: &Bytes) -> Result<Bytes, Unread> {
         let broken = |error: io::Error| Unread::Broken(error.to_string());
@@ -79,21 +93,22 @@ impl Buffers {
         if lent.0.len() > MAX_BODY_BYTES { Err(Unread::TooLarge) } else { Ok(Bytes::from_owner(lent)) }
     }
 
-    /// Frees the buffer unless it was used since the last call.
+    /// Frees the buffers unless one was used since the last call.
     pub fn drop_idle(&self) {
         let mut spare = self.0.lock();
         if !std::mem::take(&mut spare.was_used) {
-            spare.buffer = Vec::new();
+            spare.buffers.clear();
         }
     }
 
     fn lend(&self, size: usize) -> Lent {
-        let mut buffer = if size < POOLED_FROM { Vec::new() } else { std::mem::take(&mut self.0.lock().buffer) };
+        let mut spare = self.0.lock();
+        // One that a conversation has just outgrown is of no more use.
+        spare.buffers.retain(|buffer| !(size - size / 8..size).contains(&buffer.capacity()));
+        let fit = spare.buffers.iter().position(|buffer| size >= POOLED_FROM && buffer.capacity() >= size);
+        // The next request will be a little longer. Pages that are never written cost nothing.
+        let mut buffer = fit.map_or_else(|| Vec::with_capacity(size + size / 4), |index| spare.buffers.remove(index));
         buffer.clear();
-        if buffer.capacity() < size {
-            // The next request will be a little longer. Pages that are never written cost nothing.
-            buffer = Vec::with_capacity(size + size / 4);
-        }
         Lent(buffer, self.clone())
     }
 }

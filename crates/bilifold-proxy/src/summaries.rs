@@ -10,6 +10,7 @@ use bilifold_core::message::Owned;
 use bilifold_core::nudge::Nudge;
 use bilifold_wire::sse::Framer;
 use bilifold_wire::{Failure, Format, Said, error_message};
+use bytes::Bytes;
 
 use crate::registry::Slot;
 use crate::shared::{Shared, now};
@@ -39,7 +40,7 @@ impl Drop for Busy {
 
 impl Summaries {
     /// Sends `body`. What comes of it is left in the conversation as drafts.
-    pub fn start(self, body: Vec<u8>) {
+    pub fn start(self, body: Bytes) {
         self.slot.summarising.send_replace(true);
         let busy = Busy(self.slot.clone());
         tokio::spawn(async move {
@@ -50,7 +51,7 @@ impl Summaries {
         });
     }
 
-    async fn ask(&self, body: Vec<u8>) -> Result<Said, String> {
+    async fn ask(&self, body: Bytes) -> Result<Said, String> {
         let Target { url, headers } = &self.target;
         let response = self
             .shared

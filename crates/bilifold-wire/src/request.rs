@@ -104,8 +104,8 @@ impl Request {
         Json::valid(&self.envelope)
     }
 
-    /// The body to send: the host's own bytes, but for the view and our tools.
-    pub fn write(&self, view: &View, ask: Ask, alternate: bool) -> Vec<u8> {
+    /// Writes the body to send into an empty buffer: the host's own bytes, but for the view and our tools.
+    pub fn write(&self, out: &mut Vec<u8>, view: &View, ask: Ask, alternate: bool) {
         let (mut splices, to_first) = if self.head.has_tools {
             self.format.add_tools(self.envelope(), self.history())
         } else {
@@ -119,14 +119,12 @@ impl Request {
         let envelope = splice::apply(&self.envelope, &splices);
         let (before, after) = envelope.split_once('\0').unwrap_or((&envelope, ""));
 
-        let mut out = Vec::with_capacity(view.bytes() as usize + 8192);
         out.extend(before.as_bytes());
-        view.write(&mut out, &to_first, if let Ask::Nudge(text) = ask { Some(text) } else { None });
+        view.write(out, &to_first, if let Ask::Nudge(text) = ask { Some(text) } else { None });
         if let Some(history) = alternate.then(|| self.format.alternate(Json::valid(&out[before.len()..]))).flatten() {
             out.splice(before.len().., history.bytes());
         }
         out.extend(after.as_bytes());
-        out
     }
 }
 

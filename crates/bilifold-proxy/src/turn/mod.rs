@@ -205,7 +205,13 @@ impl Turn {
             self.shared.lessons.ask_for_window(&self.shared, &self.target, &self.model.name);
         }
         let ask = if rounds::must_stop(&self.rounds) { Ask::ReplyWithoutTools } else { Ask::Reply };
-        (attempt, self.arrival.request.write(view, ask, self.model.learned.alternates).into())
+        (attempt, self.body(view, ask))
+    }
+
+    fn body(&self, view: &View, ask: Ask) -> Bytes {
+        self.shared
+            .buffers
+            .fill(view.bytes(), |out| self.arrival.request.write(out, view, ask, self.model.learned.alternates))
     }
 
     /// Notes a round's usage and answers its calls of our tools. Also gives whether those were its only calls.

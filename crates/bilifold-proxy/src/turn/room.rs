@@ -125,7 +125,7 @@ impl Turn {
         }
         let nudge = Nudge::new(input, conversation, asks, room - NUDGE_ROOM, focus);
         tracing::info!(tokens = nudge.covered, "asking for a summary");
-        let body = request.write(view, bilifold_wire::Ask::Nudge(&nudge.text), self.model.learned.alternates);
+        let body = self.body(view, bilifold_wire::Ask::Nudge(&nudge.text));
         let (shared, slot, target) = (self.shared.clone(), self.slot.clone(), self.target.clone());
         Summaries {
             shared,

@@ -70,5 +70,7 @@ pub fn sent(request: &Request, rounds: &[Round], ask: Ask, alternate: bool) -> S
     let input = Input { history: request.history(), head: &request.head, model: &model, settings: &settings };
     let mut conversation = Conversation::default();
     conversation.extend(input.history, Vec::new());
-    String::from_utf8(request.write(&View::new(input, &conversation, rounds), ask, alternate)).unwrap()
+    let mut body = Vec::new();
+    request.write(&mut body, &View::new(input, &conversation, rounds), ask, alternate);
+    String::from_utf8(body).unwrap()
 }
