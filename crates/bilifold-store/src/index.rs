@@ -20,7 +20,7 @@ const SCHEMA: [&str; 1] = [r#"
     INSERT INTO progress VALUES (x'', 0);
 "#];
 /// About this much text is indexed in one write.
-const BATCH_TOKENS: i64 = 250_000;
+const BATCH_TOKENS: i64 = 100_000;
 
 pub(crate) struct Index(Database);
 

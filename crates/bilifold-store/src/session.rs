@@ -341,11 +341,8 @@ impl Store {
             let has_text = |&(history, depth): &(History, usize)| {
                 history.steps().get(depth).is_some_and(|step| step.chain == path[depth].chain)
             };
-            let new = (from..path.len())
-                .filter_map(|depth| Some((history?, depth)))
-                .take_while(has_text)
-                .take(STEPS_PER_WRITE);
-            let packed: Vec<_> = new.map(|(history, depth)| Packed::new(history, depth)).collect::<Result<_>>()?;
+            let new = (from..path.len()).filter_map(|depth| Some((history?, depth))).take_while(has_text);
+            let packed = Packed::all(&new.take(STEPS_PER_WRITE).collect::<Vec<_>>())?;
             let outcome = self.database().write(|db| {
                 for (depth, packed) in (from..).zip(&packed) {
                     let path = &mut session.conversation.path;
