@@ -8,7 +8,7 @@ use bilifold_core::history::History;
 use bilifold_core::json::{Json, Span, quote};
 use bilifold_core::splice::{self, Splice};
 
-use self::reply::{Reply, candidate, is_ours, model_turn, parts};
+use self::reply::{Hider, Reply, candidate, model_turn, parts};
 use crate::format::declare_tools;
 use crate::{Endpoint, Facts, Failure, Format, Joiner, Said};
 
@@ -88,7 +88,8 @@ impl Format for Gemini {
 
     fn join_whole(&self, earlier: &[Json], last: Json) -> String {
         let all = earlier.iter().chain([&last]).flat_map(|&reply| parts(reply).items());
-        let content = model_turn(all.filter(|&part| !is_ours(part)).map(Json::raw));
+        let mut hider = Hider::default();
+        let content = model_turn(all.filter_map(|part| hider.show(part)));
         splice::edit(last, &[Splice::set(candidate(last), "content", &content)])
     }
 

@@ -1,6 +1,7 @@
 //! One Gemini reply, put together from its chunks.
 
 use bilifold_core::json::Json;
+use bilifold_core::splice::{self, Splice};
 use bilifold_core::tokens::Usage;
 use bilifold_core::tools;
 
@@ -19,6 +20,31 @@ pub(super) fn parts(reply: Json) -> Json {
 
 pub(super) fn is_ours(part: Json) -> bool {
     tools::is_ours(&part.get("functionCall").get("name").text())
+}
+
+/// Takes our calls out of the host's copy of a reply.
+///
+/// Only the first call of a reply is signed. If that was ours, the host's first call gets the documented placeholder,
+/// or the provider would refuse the host's history wherever we cannot put the round back.
+#[derive(Default)]
+pub(super) struct Hider {
+    hid_signature: bool,
+}
+
+impl Hider {
+    /// A part as the host gets it.
+    pub fn show(&mut self, part: Json) -> Option<String> {
+        let is_signed = part.get("thoughtSignature").exists();
+        if is_ours(part) {
+            self.hid_signature |= is_signed;
+            return None;
+        }
+        let needs_one = part.get("functionCall").exists() && std::mem::take(&mut self.hid_signature) && !is_signed;
+        let part = Json::valid(part.bytes());
+        let placeholder =
+            needs_one.then(|| Splice::set(part, "thoughtSignature", r#""skip_thought_signature_validator""#));
+        Some(splice::edit(part, placeholder.as_slice()))
+    }
 }
 
 pub(super) fn model_turn<S: AsRef<str>>(parts: impl IntoIterator<Item = S>) -> String {

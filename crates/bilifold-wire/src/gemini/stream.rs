@@ -3,7 +3,7 @@
 use bilifold_core::json::Json;
 use bilifold_core::splice::Splice;
 
-use super::reply::{Reply, candidate, is_ours, parts};
+use super::reply::{Hider, Reply, candidate, is_ours, parts};
 use crate::format::array;
 use crate::merged::is_empty;
 use crate::sse::Frame;
@@ -13,6 +13,7 @@ use crate::{Failure, Joiner, Said};
 pub(super) struct Stream {
     reply: Reply,
     held: Vec<Frame>,
+    hider: Hider,
     has_shown: bool,
 }
 
@@ -21,9 +22,11 @@ fn says_something(chunk: Json) -> bool {
 }
 
 /// Clients expect a part in each chunk, so an empty text stands in where only our calls were.
-fn hide_ours(parts: Json) -> Splice {
-    let others: Vec<_> = parts.items().filter(|&part| !is_ours(part)).map(Json::raw).collect();
-    Splice::replace(parts.span(), if others.is_empty() { r#"[{"text":""}]"#.into() } else { array(others) })
+fn hide_ours(hider: &mut Hider, parts: Json) -> Option<Splice> {
+    let shown: Vec<_> = parts.items().filter_map(|part| hider.show(part)).collect();
+    let is_same = shown.iter().map(String::as_str).eq(parts.items().map(Json::raw));
+    (!is_same)
+        .then(|| Splice::replace(parts.span(), if shown.is_empty() { r#"[{"text":""}]"#.into() } else { array(shown) }))
 }
 
 impl Joiner for Stream {
@@ -31,7 +34,7 @@ impl Joiner for Stream {
         let json = frame.json();
         self.reply.add(json)?;
         let has_ours = parts(json).items().any(is_ours);
-        let frame = frame.clone().with(has_ours.then(|| hide_ours(parts(json))).as_slice());
+        let frame = frame.clone().with(hide_ours(&mut self.hider, parts(json)).as_slice());
         let says_something = says_something(frame.json());
         self.has_shown |= says_something;
         if self.reply.is_finished() {
