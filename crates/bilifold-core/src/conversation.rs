@@ -197,7 +197,9 @@ impl Conversation {
 
     /// The id that the next block gets.
     pub fn next_block_id(&self) -> BlockId {
-        BlockId(self.blocks.last().map_or(1, |block| block.id.0 + 1))
+        // A fork inherits the ids that were retired, but not their blocks.
+        let used = self.blocks.last().map(|block| &block.id).into_iter().chain(&self.state.retired);
+        BlockId(used.max().map_or(1, |id| id.0 + 1))
     }
 
     /// What is recorded of the reply that starts the step at `depth`.

@@ -5,7 +5,7 @@ use crate::block::Author;
 use crate::conversation::{Conversation, Trim};
 use crate::fold::{self, Depths, Draft};
 use crate::input::Input;
-use crate::marking::can_shorten;
+use crate::marking::{can_shorten, shortened};
 use crate::message::{Kind, Part, Role};
 use crate::models::Source;
 use crate::path::Anchor;
@@ -103,6 +103,27 @@ pub fn shrink(input: Input, conversation: &mut Conversation, rounds: &[Round]) -
     })
 }
 
+/// Holds the hidden rounds of the reply under way to half of the room, since no fold can take them in yet.
+pub fn shrink_rounds(input: Input, conversation: &Conversation, rounds: &mut [Round]) {
+    let room = conversation.state.meter.estimate(input.capacity()).saturating_sub(fixed_tokens(input)) / 2;
+    let fits = |rounds: &[Round]| rounds.iter().map(Round::tokens).sum::<u64>() <= room;
+    for cap in [input.budget(8000, 16), 100] {
+        for index in 0..rounds.len() {
+            if fits(rounds) {
+                return;
+            }
+            for answer in &mut rounds[index].answers {
+                answer.text = shortened(&answer.text, Some(cap)).into_owned();
+            }
+        }
+    }
+    while !fits(rounds)
+        && let Some(largest) = rounds.iter_mut().filter(|round| !round.left_out).max_by_key(|round| round.tokens())
+    {
+        largest.left_out = true;
+    }
+}
+
 /// Folds all but the recent messages into digests.
 pub fn digest_all(input: Input, conversation: &mut Conversation) {
     Fitter { input, conversation, rounds: &[] }
@@ -177,10 +198,21 @@ impl Fitter<'_> {
         if self.size().load > BRIM {
             self.merge_blocks(0);
         }
+        self.unpin();
     }
 
     fn size(&self) -> Size {
         Size::now(self.input, self.conversation, self.rounds)
+    }
+
+    /// Takes back the user's pins, the largest first, while they keep the view from being sent.
+    fn unpin(&mut self) {
+        let mut pins = self.conversation.state.pins.clone();
+        pins.retain(|pin| pin.is_on(&self.conversation.path));
+        pins.sort_by_key(|pin| fold::step_tokens(self.input, self.conversation, pin.depth));
+        while let Some(largest) = pins.pop().filter(|_| self.size().load > 1.0) {
+            self.conversation.state.pins.retain(|pin| *pin != largest);
+        }
     }
 
     /// Folds the unfolded steps before depth `end`.

@@ -81,10 +81,12 @@ pub fn gaps(history: History, conversation: &Conversation, end: usize) -> Vec<De
 
 /// The estimate of what a step adds to the view, with its hidden rounds.
 pub fn step_tokens(input: Input, conversation: &Conversation, depth: usize) -> u64 {
-    let hidden = conversation.reply(input.history, depth).map_or(0, |reply| reply.hidden_tokens());
-    let step = &input.history.steps()[depth];
+    let (reply, step) = (conversation.reply(input.history, depth), &input.history.steps()[depth]);
+    let (hidden, answers) = reply.map_or((0, 0), |reply| (reply.hidden_tokens(), reply.answer_tokens()));
     let cap = conversation.trim(depth).cap.map_or(u64::MAX, |cap| cap * u64::from(step.refs));
-    (step.tokens + hidden).min(cap)
+    // What the model wrote is never shortened.
+    let cuttable = if step.is_reply { step.result_tokens + answers } else { step.tokens };
+    step.tokens + hidden - cuttable.saturating_sub(cap)
 }
 
 /// The estimate of what folding these unfolded steps takes out of the view.

@@ -3,16 +3,22 @@
 use std::borrow::Cow;
 
 use crate::digest::Digest;
+use memchr::memmem;
+
+use crate::activity::{self, Action, Use};
 use crate::ids::Ref;
 use crate::input::Input;
 use crate::json::{Span, escape};
 use crate::message::{Entry, Kind, Part};
 use crate::splice::Splice;
-use crate::text::{attribute, head_and_tail};
+use crate::text::{OMISSION, attribute, head_and_tail};
 use crate::{original, tokens};
 
 /// However many texts share a part's budget, each keeps this many bytes.
 const SHORTEST: usize = 200;
+/// Goes beside the result, since the call is the model's own output and has run already.
+const COPIED_OMISSION: &str = "\n[Bilifold: what this call wrote holds a note that stood for text left out of your \
+    view, so the file now lacks that text. Restore it with bili_decompress, and mend the file.]";
 
 /// The edits to one message, and what they change.
 #[derive(Default)]
@@ -27,6 +33,7 @@ pub(crate) struct Edits {
 pub(crate) struct Marker<'a> {
     pub input: Input<'a>,
     pub depth: usize,
+    pub first_ref: Ref,
     pub cap: Option<u64>,
 }
 
@@ -60,7 +67,14 @@ impl Marker<'_> {
             Kind::Result => attribute(original::tool_name(self.input.history.entries(self.depth), part)),
             _ => "user".to_owned(),
         };
-        let tag = format!("<acp tokens=\"{}\" type=\"{kind}\">{id}</acp>", tokens::short(size));
+        let mut tag = format!("<acp tokens=\"{}\" type=\"{kind}\">{id}</acp>", tokens::short(size));
+        let history = self.input.history;
+        if history.steps()[self.depth].quotes_omission {
+            let calls = activity::uses(history.entries(self.depth), self.first_ref);
+            if calls.iter().any(|call| call.result_ref() == id && !call.failed() && writes_omission(call)) {
+                tag += COPIED_OMISSION;
+            }
+        }
         edits.add(slot.fill(&tag), &tag, 0);
     }
 }
@@ -78,9 +92,27 @@ pub(crate) fn can_shorten(part: &Part) -> bool {
     matches!(part.kind, Kind::Text | Kind::Result)
 }
 
-/// A text within `cap` tokens.
-pub(crate) fn shortened<'a>(text: &'a str, cap: Option<u64>, way_back: &str) -> Cow<'a, str> {
-    head_and_tail(text, cap.map_or(usize::MAX, |cap| (cap * tokens::BYTES_PER_TOKEN) as usize), way_back)
+/// An answer of one of our tools, within `cap` tokens.
+pub(crate) fn shortened(answer: &str, cap: Option<u64>) -> Cow<'_, str> {
+    let limit = cap.map_or(usize::MAX, |cap| (cap * tokens::BYTES_PER_TOKEN) as usize);
+    head_and_tail(answer, limit, "; call again to see it")
+}
+
+/// How many notes of a shortened text there are in `text`. A mere mention of one gives no count of bytes.
+pub(crate) fn omissions(text: &[u8]) -> usize {
+    memmem::find_iter(text, OMISSION).filter(|at| text.get(at + OMISSION.len()).is_some_and(u8::is_ascii_digit)).count()
+}
+
+/// Whether a call puts such a note into a file.
+fn writes_omission(call: &Use) -> bool {
+    let count = |text: &str| omissions(text.as_bytes());
+    let redirects = |command: String| count(&command) > 0 && (command.contains('>') || command.contains("tee "));
+    call.command().is_some_and(redirects)
+        || call.actions().iter().any(|action| match action {
+            Action::Write(_, Some(text)) => count(text) > 0,
+            Action::Edit { old, new, .. } => count(new) > count(old),
+            _ => false,
+        })
 }
 
 /// Shortens inside strings, so that structured results stay valid.

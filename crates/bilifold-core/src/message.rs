@@ -316,6 +316,11 @@ pub trait Shapes: Send + Sync {
     /// What goes around the results of one reply, if they share a message. Else each result is a message.
     fn around_results(&self) -> Option<(&'static str, &'static str)>;
 
+    /// The edit that a message of the model's needs once the reasoning message before it is gone.
+    fn untie(&self, _message: Json) -> Option<Splice> {
+        None
+    }
+
     /// What replaces the last message of a view so that `text` follows it legally: one message or two.
     fn append(&self, last: Json, text: &str) -> String {
         format!("{},{}", last.raw(), self.user_message(text, None))

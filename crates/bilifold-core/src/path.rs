@@ -94,6 +94,7 @@ pub fn shared(path: &[Node], history: History, own: bool) -> usize {
             if path[middle].chain == steps[middle].chain { (middle + 1, beyond) } else { (verbatim, middle) };
     }
     let (mut certain, mut rewritten) = (verbatim, false);
+    let mut is_known = own || steps[..verbatim].iter().any(|step| step.result_tokens > 0);
     for depth in verbatim..end {
         let (node, step) = (&path[depth], &steps[depth]);
         if node.lineage != step.lineage {
@@ -109,7 +110,8 @@ pub fn shared(path: &[Node], history: History, own: bool) -> usize {
             rewritten = true;
         }
         // Strangers can open with the same words, but not go on with the same calls.
-        if own || !rewritten || step.result_tokens > 0 {
+        is_known |= step.result_tokens > 0;
+        if is_known || !rewritten {
             certain = depth + 1;
         }
     }

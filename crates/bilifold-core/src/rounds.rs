@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
+use crate::text::{OMISSION, one_line};
 use crate::tokens;
 
 /// After this many failed rounds in a row the model is told to go on with its task.
@@ -38,6 +39,26 @@ pub struct Round {
     pub messages: Vec<String>,
     /// Our answers to it.
     pub answers: Vec<Answer>,
+    /// It was too large for the window, so views show only a note in its place.
+    pub left_out: bool,
+}
+
+impl Round {
+    /// The estimate of its tokens in a view.
+    pub fn tokens(&self) -> u64 {
+        let said = self.messages.iter().map(|message| tokens::of_text(message));
+        if self.left_out { tokens::of_text(&self.note()) } else { said.sum::<u64>() + self.answer_tokens() }
+    }
+
+    /// What stands for it once it is left out.
+    pub(crate) fn note(&self) -> String {
+        let told = self.answers.last().map(|last| one_line(&last.text, 300)).unwrap_or_default();
+        format!("{OMISSION}a reply of yours that was too large for the window. Its last call was answered: {told}]")
+    }
+
+    fn answer_tokens(&self) -> u64 {
+        self.answers.iter().filter(|_| !self.left_out).map(|answer| tokens::of_text(&answer.text)).sum()
+    }
 }
 
 /// What the host's copy of a reply does not tell.
@@ -59,10 +80,12 @@ impl Reply {
 
     /// The estimate of the tokens that the host's copy lacks.
     pub fn hidden_tokens(&self) -> u64 {
-        let hidden = self.rounds.iter().filter(|round| !round.answers.is_empty());
-        let texts =
-            hidden.flat_map(|round| round.messages.iter().chain(round.answers.iter().map(|answer| &answer.text)));
-        texts.map(|text| tokens::of_text(text)).sum()
+        self.rounds.iter().filter(|round| !round.answers.is_empty()).map(Round::tokens).sum()
+    }
+
+    /// The share of those that our answers take. Unlike what the model said, they can be shortened.
+    pub fn answer_tokens(&self) -> u64 {
+        self.rounds.iter().map(Round::answer_tokens).sum()
     }
 }
 

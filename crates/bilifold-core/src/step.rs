@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::digest::{Digest, Hasher};
 use crate::message::{Entry, Kind, Message, Role};
-use crate::text;
+use crate::{marking, text};
 
 /// A reply without calls is known by this many of its last characters; hosts rewrite what comes before.
 const KEY_CHARS: usize = 64;
@@ -43,6 +43,8 @@ pub struct Step {
     pub stays: bool,
     /// A server tool is still running at its end.
     pub pending: bool,
+    /// A call's arguments hold the note of a shortened text.
+    pub quotes_omission: bool,
 }
 
 impl Step {
@@ -73,6 +75,10 @@ impl Step {
                         key.bytes(text::typed(&entry.text(part)));
                     }
                     Kind::Text if entry.message.role == Role::User => _ = key.digest(part.digest),
+                    // Such as the item that stands for all that the provider has compacted.
+                    Kind::Other if entry.message.role == Role::User && entry.message.stateful => {
+                        key.digest(part.digest);
+                    }
                     _ => {}
                 }
             }
@@ -102,6 +108,7 @@ impl Step {
             has_speech: entries.iter().any(|entry| entry.message.is_speech()),
             stays: spoken.clone().any(|entry| entry.message.stateful) || !is_paired(entries),
             pending: spoken.clone().any(|entry| entry.message.pending),
+            quotes_omission: replies().any(quotes_omission),
         }
     }
 
@@ -125,6 +132,10 @@ pub fn reply_key<'a>(replies: impl Iterator<Item = Entry<'a>> + Clone) -> Digest
     }
     calls.for_each(|call| _ = hasher.digest(call.identity));
     hasher.finish()
+}
+
+fn quotes_omission(reply: Entry) -> bool {
+    reply.message.of(Kind::Call).any(|call| marking::omissions(reply.at(call.span).bytes()) > 0)
 }
 
 fn is_paired(entries: &[Entry]) -> bool {

@@ -68,12 +68,15 @@ pub struct View<'a> {
     prefixes: Vec<Digest>,
     /// System messages that a fold has displaced, until there is a legal place for them.
     waiting: Vec<Piece<'a>>,
+    /// The last message of the model's was only reasoning, and was left out.
+    dropped_reasoning: bool,
 }
 
 impl<'a> View<'a> {
     /// The view of a request, followed by the hidden rounds of the reply under way.
     pub fn new(input: Input<'a>, conversation: &Conversation, rounds: &[Round]) -> Self {
-        let mut view = Self { input, pieces: Vec::new(), prefixes: Vec::new(), waiting: Vec::new() };
+        let mut view =
+            Self { input, pieces: Vec::new(), prefixes: Vec::new(), waiting: Vec::new(), dropped_reasoning: false };
         let history = input.history;
         history.preamble().for_each(|entry| view.push(Piece::of(entry)));
         for brief in conversation.pasts().filter_map(|past| past.brief.as_deref()) {
@@ -235,7 +238,8 @@ impl<'a> View<'a> {
         let bound_here = !refused && reply.is_some_and(|reply| reply.prefix == self.digest());
         let mut owed = self.rounds(rounds, Some(trim), refused);
 
-        let (mut numbers, mut media_left_out) = (Numbers::new(conversation.path[depth].first_ref), trim.media);
+        let first_ref = conversation.path[depth].first_ref;
+        let (mut numbers, mut media_left_out) = (Numbers::new(first_ref), trim.media);
         for entry in history.entries(depth) {
             let numbered = numbers.assign(entry);
             let mut piece = Piece::of(entry);
@@ -247,7 +251,7 @@ impl<'a> View<'a> {
                     self.push(piece);
                 }
                 Role::User => {
-                    let marks = marking::Marker { input: self.input, depth, cap: trim.cap };
+                    let marks = marking::Marker { input: self.input, depth, first_ref, cap: trim.cap };
                     piece.edit(marks.edits(entry, &numbered, &mut media_left_out));
                     self.join_answers(entry, &mut piece, std::mem::take(&mut owed), trim.cap);
                     self.push(piece);
@@ -266,6 +270,12 @@ impl<'a> View<'a> {
     fn rounds<'r>(&mut self, rounds: &'r [Round], past: Option<Trim>, refused: bool) -> &'r [Answer] {
         let shapes = self.shapes();
         for (index, round) in rounds.iter().enumerate() {
+            if round.left_out {
+                self.displace();
+                self.push(self.ours(Class::Results, &round.note()));
+                self.release();
+                continue;
+            }
             let bound_here = !refused && round.prefix == self.digest();
             for message in round.messages.iter().filter_map(|message| Owned::read(shapes, message.as_str())) {
                 let mut piece = Piece::of(message.entry()).into_owned();
@@ -291,8 +301,12 @@ impl<'a> View<'a> {
     /// Thinking that a provider binds goes on only after the very prefix that it was written under.
     fn push_reply(&mut self, entry: Entry, mut piece: Piece<'a>, bound_here: bool) {
         let message = entry.message;
+        if std::mem::take(&mut self.dropped_reasoning) {
+            piece.splices.extend(self.shapes().untie(Json::valid(entry.bytes)));
+        }
         if self.input.model.binds_thinking && !bound_here && message.has(Kind::Thinking) {
             if message.parts.iter().all(|part| part.kind == Kind::Thinking) {
+                self.dropped_reasoning = true;
                 return;
             }
             piece.splices.extend(message.of(Kind::Thinking).map(|part| Splice::remove(part.span)));
@@ -303,7 +317,7 @@ impl<'a> View<'a> {
     }
 
     fn result(&self, answer: &Answer, cap: Option<u64>) -> Piece<'a> {
-        let text = marking::shortened(&answer.text, cap, "; call again to see it");
+        let text = marking::shortened(&answer.text, cap);
         Piece::written(Class::Results, self.shapes().result(&answer.id, &answer.name, &text), &text)
     }
 

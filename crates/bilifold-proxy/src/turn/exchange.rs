@@ -74,7 +74,7 @@ impl Exchange {
         }
         let sending = turn.shared.upstream.send(Method::POST, &turn.target.url, headers, body.into());
         // A slow first reply is the provider's silence, not ours, and the host should see it as such.
-        let response = if outlet.is_open() { outlet.during(sending).await } else { sending.await }?;
+        let response = if self.is_first && !outlet.is_open() { sending.await } else { outlet.during(sending).await }?;
         let (status, headers) = (response.status(), outlet::headers_of(&response));
         let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let is_stream = content_type.contains("event-stream") || (turn.is_streamed() && !content_type.contains("json"));
@@ -103,6 +103,9 @@ impl Exchange {
                 self.whole = Some((status, headers, body, has_ours));
                 Ok(Outcome::Said(said))
             }
+            // Passed on with its status, half a reply would look like a success.
+            None if body.trim_ascii_start().first().is_none_or(|&first| first == b'{') => Err(BROKE_OFF),
+            _ if !self.earlier.is_empty() => Err(BROKE_OFF),
             _ => {
                 outlet.reply((status, headers, body).into_response());
                 Ok(Outcome::Relayed)

@@ -217,7 +217,8 @@ impl Turn {
     /// Notes a round's usage and answers its calls of our tools. Also gives whether those were its only calls.
     fn answer(&self, said: &Said, messages: &[Owned], sent: Sent) -> (Round, bool) {
         let calls = || messages.iter().flat_map(|own| own.message.of(Kind::Call));
-        let mut round = Round { prefix: sent.digest(), messages: said.messages.clone(), answers: Vec::new() };
+        let mut round =
+            Round { prefix: sent.digest(), messages: said.messages.clone(), answers: Vec::new(), left_out: false };
         self.with(|session, input| {
             let call = sent.settle(&mut session.conversation, said.usage);
             session.add_call(now(), call);

@@ -33,7 +33,8 @@ pub(super) struct Compaction(Option<String>);
 impl Turn {
     /// Obeys the user's orders and lands the summaries that are due.
     pub(super) fn begin(&self) -> Option<Compaction> {
-        if self.arrival.is_side {
+        // A paused turn must go on from the very request that it was paused in, so all of this waits.
+        if self.arrival.is_side || self.arrival.request.history().is_paused() {
             return None;
         }
         tokio::task::block_in_place(|| {
@@ -48,10 +49,7 @@ impl Turn {
                 for reason in orders.iter().filter_map(|order| order.apply(conversation).err()) {
                     tracing::warn!("an order was not carried out: {reason}");
                 }
-                // A paused turn must go on from the very request that it was paused in.
-                if !input.history.is_paused() {
-                    self.land(session, input, false);
-                }
+                self.land(session, input, false);
                 if session.conversation.path.last().map(|node| node.id) != last {
                     self.add_hint(session, input);
                 }
@@ -82,6 +80,13 @@ impl Turn {
             return Ok(ready);
         }
         self.untouched = false;
+        let mut rounds = std::mem::take(&mut self.rounds);
+        self.with(|session, input| {
+            if Size::now(input, &session.conversation, &rounds).load > fit::BRIM {
+                fit::shrink_rounds(input, &session.conversation, &mut rounds);
+            }
+        });
+        self.rounds = rounds;
         let blocks = self.slot.session.lock().conversation.next_block_id();
         if !self.arrival.is_side && self.rounds.is_empty() {
             // Running out of time leaves the work to a digest.
@@ -138,11 +143,13 @@ impl Turn {
         .start(body);
     }
 
-    /// A side request has no threshold: it is changed only if it is known not to fit.
+    /// A side request or a paused turn has no threshold: it is changed only if it is known not to fit.
     fn needs_room(&self, size: Size) -> bool {
         let is_known = !self.untouched || self.model.window_source == Source::Refusal;
         if self.arrival.is_side {
             size.load > 1.0 && is_known && self.arrival.endpoint == Endpoint::Reply
+        } else if self.arrival.request.history().is_paused() {
+            size.load > 1.0
         } else {
             size.is_full
         }

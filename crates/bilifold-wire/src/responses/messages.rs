@@ -2,6 +2,7 @@
 
 use bilifold_core::json::{Json, quote};
 use bilifold_core::message::{Message, Part, Role, Shapes};
+use bilifold_core::splice::Splice;
 
 use super::Responses;
 use crate::content::Dialect;
@@ -52,6 +53,11 @@ impl Shapes for Responses {
 
     fn user_message(&self, text: &str, _: Option<&str>) -> String {
         format!(r#"{{"type":"message","role":"user","content":[{}]}}"#, self.text_part(text))
+    }
+
+    /// An item that keeps its id is refused without its reasoning.
+    fn untie(&self, item: Json) -> Option<Splice> {
+        item.member("id").map(|id| Splice::remove(id.span))
     }
 
     fn text_part(&self, text: &str) -> String {

@@ -51,7 +51,7 @@ fn assert_json(text: &str) {
 
 fn replay(api: crate::servers::Api, said: Said) {
     said.messages.iter().for_each(|message| assert_json(message));
-    let round = Round { prefix: Digest::default(), messages: said.messages, answers: Vec::new() };
+    let round = Round { prefix: Digest::default(), messages: said.messages, answers: Vec::new(), left_out: false };
     assert_json(&sent(&read(api.format(), &body(api)).unwrap(), &[round], Ask::Reply, false));
 }
 
