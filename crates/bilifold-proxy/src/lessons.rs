@@ -1,6 +1,6 @@
 //! What each upstream has taught us about its models.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::http::{Method, header};
@@ -21,8 +21,8 @@ type Key = (Digest, String);
 #[derive(Default)]
 pub(crate) struct Lessons {
     known: Mutex<HashMap<Key, (i64, Learned)>>,
-    /// The models whose provider has been asked for its list.
-    asked: Mutex<HashSet<Key>>,
+    /// When each model's provider was last asked for its list.
+    asked: Mutex<HashMap<Key, i64>>,
 }
 
 fn key(target: &Target, model: &str) -> Key {
@@ -48,11 +48,11 @@ impl Lessons {
         }
     }
 
-    /// Asks the provider for the model's window, once, in the background. Many providers do not say.
+    /// Asks the provider for the model's window, once a day, in the background. Many providers do not say.
     pub fn ask_for_window(&self, shared: &Arc<Shared>, target: &Target, model: &str) {
         let base =
             ["/chat/completions", "/messages", "/responses"].iter().find_map(|end| target.url.path().strip_suffix(end));
-        let Some(base) = base.filter(|_| self.asked.lock().insert(key(target, model))) else { return };
+        let Some(base) = base.filter(|_| self.is_time_to_ask(key(target, model))) else { return };
         let (shared, model, mut list) = (shared.clone(), model.to_owned(), target.clone());
         list.url.set_path(&format!("{base}/models"));
         list.headers.remove(header::CONTENT_TYPE);
@@ -70,5 +70,11 @@ impl Lessons {
             });
             Some(())
         });
+    }
+
+    fn is_time_to_ask(&self, key: Key) -> bool {
+        let mut asked = self.asked.lock();
+        asked.retain(|_, at| now() - *at < LIFE_MILLISECONDS);
+        !asked.contains_key(&key) && asked.insert(key, now()).is_none()
     }
 }

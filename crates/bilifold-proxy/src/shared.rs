@@ -4,7 +4,7 @@ use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::SystemTime;
 
-use bilifold_store::Store;
+use bilifold_store::{Session, Store};
 
 use crate::Options;
 use crate::body::Buffers;
@@ -59,6 +59,13 @@ impl Shared {
     pub fn saved(&self, outcome: bilifold_store::Result<()>) {
         if self.or_from_memory(outcome).is_some() && self.store_is_down.swap(false, Ordering::Relaxed) {
             tracing::info!("the store is back, and catches up as each conversation goes on");
+        }
+    }
+
+    /// Saves what has changed since a conversation's last request. One that the store lacks waits for its next.
+    pub fn save_leftovers(&self, session: &mut Session) {
+        if session.row().is_some() {
+            self.or_from_memory(self.store.save(session, None, now()));
         }
     }
 

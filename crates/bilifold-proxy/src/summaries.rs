@@ -115,6 +115,6 @@ impl Summaries {
                 state.pacing.fail(state.calls, reason);
             }
         }
-        self.shared.saved(self.shared.store.save(&mut session, None, now()));
+        self.shared.save_leftovers(&mut session);
     }
 }

@@ -150,8 +150,11 @@ impl Session {
     }
 
     /// Writes all but the steps. Gives `None` if another process has changed or removed the conversation.
-    fn write(&self, db: &Connection, now: i64) -> Result<Option<Saved>> {
+    ///
+    /// What is saved between requests makes no new revision, so another process's request in flight may overwrite it.
+    fn write(&self, db: &Connection, now: i64, in_request: bool) -> Result<Option<Saved>> {
         let (conversation, about, saved) = (&self.conversation, &self.about, self.saved);
+        let revision = saved.revision + i64::from(in_request || saved.blocks < conversation.blocks.len());
         let path = &conversation.path[..stored(&conversation.path)];
         let row = match saved.row {
             Some(row) => row,
@@ -174,7 +177,7 @@ impl Session {
         let changed = db
             .prepare_cached(
                 "UPDATE conversations SET title = ?, directory = ?, opening = ?, lineage = ?, head = ?, steps = ?,
-                     updated = ?, state = ?, revision = revision + 1
+                     updated = ?, state = ?, revision = ?
                  WHERE row = ? AND revision = ?",
             )?
             .execute(params![
@@ -186,6 +189,7 @@ impl Session {
                 path.len() as i64,
                 now,
                 state,
+                revision,
                 row,
                 saved.revision
             ])?;
@@ -205,14 +209,7 @@ impl Session {
         self.calls.iter().try_for_each(|(at, call)| calls::insert(db, row, *at, call))?;
         db.prepare_cached("DELETE FROM orders WHERE conversation = ? AND row <= ?")?.execute([row, saved.order])?;
         let (blocks, held) = (conversation.blocks.len(), path.len());
-        Ok(Some(Saved {
-            row: Some(row),
-            revision: saved.revision + 1,
-            blocks,
-            held,
-            pasts: pasts.len(),
-            order: saved.order,
-        }))
+        Ok(Some(Saved { row: Some(row), revision, blocks, held, pasts: pasts.len(), order: saved.order }))
     }
 }
 
@@ -230,7 +227,11 @@ fn load_replies(
     for step in after {
         let mut rows = query.query([step])?;
         while let Some(row) = rows.next()? {
-            replies.entry(digest(row, 0)?).or_insert(unpack_json(&row.get::<_, Vec<u8>>(1)?)?);
+            // Without its record a reply is shown as the host has it, so a damaged one need not fail the load.
+            match unpack_json(&row.get::<_, Vec<u8>>(1)?) {
+                Ok(reply) => _ = replies.entry(digest(row, 0)?).or_insert(reply),
+                Err(error) => tracing::warn!("{error}"),
+            }
         }
     }
     Ok(())
@@ -333,7 +334,7 @@ impl Store {
         now: i64,
         time_of: &dyn Fn(usize) -> i64,
     ) -> Result<()> {
-        session.is_dirty = true;
+        let was_dirty = std::mem::replace(&mut session.is_dirty, true);
         loop {
             // A parallel request may have moved the path to another branch, whose text is not in this history.
             let from = stored(&session.conversation.path);
@@ -349,10 +350,15 @@ impl Store {
                     let parent = depth.checked_sub(1).and_then(|parent| path[parent].row);
                     path[depth].row = Some(packed.insert(db, &path[depth], parent, time_of(depth))?);
                 }
-                session.write(db, now)?.ok_or(crate::Error::Conflict)
+                session.write(db, now, history.is_some())?.ok_or(crate::Error::Conflict)
             });
             match outcome {
                 Ok(saved) => session.saved = saved,
+                // The conversation has moved on elsewhere, or was forgotten. The next refresh takes that up.
+                Err(crate::Error::Conflict) if history.is_none() => {
+                    session.is_dirty = was_dirty;
+                    return Ok(());
+                }
                 // What the other process stored stays as it is, and this one goes on in a row of its own.
                 Err(crate::Error::Conflict) => {
                     session.saved = Saved::default();

@@ -9,7 +9,6 @@ use bilifold_store::Session;
 use bilifold_wire::Said;
 
 use super::Turn;
-use crate::shared::now;
 
 impl Turn {
     /// Runs before the host sees the reply end, so that its next request finds all of this, also after a crash.
@@ -57,9 +56,7 @@ impl Turn {
     /// Saves the ledger, which the host need not wait for.
     pub(super) fn save_leftovers(&self) {
         if !self.arrival.is_side {
-            tokio::task::block_in_place(|| {
-                self.shared.saved(self.shared.store.save(&mut self.slot.session.lock(), None, now()))
-            });
+            tokio::task::block_in_place(|| self.shared.save_leftovers(&mut self.slot.session.lock()));
         }
     }
 
