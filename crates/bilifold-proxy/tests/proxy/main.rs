@@ -1,0 +1,21 @@
+//! The proxy between a scripted agent and a strict scripted provider, over real sockets and a real store.
+//!
+//! Most cases run once for each wire format. Every case also fails if the provider was sent an invalid request.
+
+mod blocks;
+mod compress;
+mod formats;
+mod histories;
+mod nudges;
+mod orders;
+mod overflow;
+mod passing;
+mod random;
+mod recall;
+mod rig;
+mod rounds;
+mod side_requests;
+mod storage;
+mod streams;
+mod thinking;
+mod threshold;
