@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result, ensure};
 use bilifold_core::models::{Learned, Model, Source};
@@ -10,9 +12,9 @@ use bilifold_core::settings::Settings;
 use bilifold_sim::{Message, Role};
 use bilifold_store::{Config, Home};
 use serde_json::json;
-use tokio::runtime::Runtime;
+use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::replay::{CAVEAT, Comparison, Total, page, picture, recording, text};
+use crate::replay::{CAVEAT, Comparison, Stage, Total, page, picture, recording, text};
 use crate::status::text::count;
 use crate::{output, transcript};
 
@@ -51,24 +53,23 @@ impl Args {
         self.check_files()?;
         let report = Config::load(&Home::locate()?).report();
         report.problems().for_each(output::warn);
-        let (model, runtime) = (self.model(&report.settings)?, Runtime::new()?);
+        let stage = Stage { model: self.model(&report.settings)?, settings: report.settings, stop: Arc::default() };
+        for signal in [SIGINT, SIGTERM] {
+            // A second signal ends the program at once.
+            signal_hook::flag::register_conditional_default(signal, stage.stop.clone())?;
+            signal_hook::flag::register(signal, stage.stop.clone())?;
+        }
         let sources = self.transcripts.iter().map(|path| Some(path.as_path()));
         let sources: Vec<_> = sources.chain(self.transcripts.is_empty().then_some(None)).collect();
         let (mut all, mut printed) = (Vec::new(), Ok(()));
         for &source in &sources {
-            // Ending by this way out lets the temporary store be removed.
-            let played = runtime.block_on(async {
-                tokio::select! {
-                    played = self.play(source, &model, &report.settings) => Some(played),
-                    Ok(()) = tokio::signal::ctrl_c() => None,
-                }
-            });
-            match played {
-                None => return Ok(ExitCode::from(INTERRUPTED)),
-                Some(Err(error)) => _ = output::report(error),
-                Some(Ok(comparison)) => {
-                    printed = printed
-                        .and_then(|()| if self.json { Ok(()) } else { text::print_comparison(&comparison, &model) });
+            match self.play(&stage, source) {
+                _ if stage.stop.load(Ordering::Relaxed) => return Ok(ExitCode::from(INTERRUPTED)),
+                Err(error) => _ = output::report(error),
+                Ok(comparison) => {
+                    if !self.json {
+                        printed = printed.and_then(|()| text::print_comparison(&comparison, &stage.model));
+                    }
                     all.push(comparison);
                 }
             }
@@ -78,9 +79,9 @@ impl Args {
             }
         }
         if !all.is_empty() {
-            self.write_files(&all, &model)?;
+            self.write_files(&all, &stage.model)?;
             printed?;
-            self.print_ending(&all, &model)?;
+            self.print_ending(&all, &stage.model)?;
         }
         Ok(if all.len() == sources.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
@@ -116,18 +117,18 @@ impl Args {
         Ok(())
     }
 
-    async fn play(&self, source: Option<&Path>, model: &Model, settings: &Settings) -> Result<Comparison> {
+    fn play(&self, stage: &Stage, source: Option<&Path>) -> Result<Comparison> {
         let (name, mut messages) = match source {
             None => ("A generated conversation".into(), bilifold_sim::conversation(SEED, self.calls.into())),
             Some(path) => (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), read(path)?),
         };
         let has_reply = messages.iter().any(|message| message.role == Role::Assistant);
         ensure!(has_reply, "{name}: holds no reply of a model, so there is nothing to replay");
-        if let steps @ 1.. = recording::fit(&mut messages, model.window) {
+        if let steps @ 1.. = recording::fit(&mut messages, stage.model.window) {
             let steps = count(steps, "step");
             output::warn(format_args!("{name}: {steps} too large for this window, shortened in both runs"));
         }
-        Comparison::play(name.clone(), messages, model, settings).await.context(name)
+        stage.play(name.clone(), messages).context(name)
     }
 
     fn write_files(&self, all: &[Comparison], model: &Model) -> Result<()> {

@@ -6,6 +6,8 @@ pub mod recording;
 pub mod text;
 
 use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use bilifold_core::models::Model;
@@ -15,6 +17,7 @@ use bilifold_sim::{Message, Prices, Profile, Replay, Report};
 use bilifold_store::{Config, Home};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
+use tokio::runtime::Runtime;
 
 use crate::chart::Point;
 use crate::status::percent_saved;
@@ -80,29 +83,49 @@ impl Total {
     }
 }
 
-impl Comparison {
-    /// Plays `messages` as `model`. The proxy has these settings, and a store that ends with it.
-    pub async fn play(name: String, messages: Vec<Message>, model: &Model, settings: &Settings) -> Result<Self> {
-        let (profile, copy) = (profile(model), messages.clone());
-        let direct = Replay::start(profile.clone()).await;
-        let direct = tokio::spawn(async move { direct.direct(copy).await });
+/// What all the conversations of one command are played with.
+pub struct Stage {
+    pub model: Model,
+    /// The proxy's settings.
+    pub settings: Settings,
+    /// Once set, a run ends after its current call, so that its store is still removed.
+    pub stop: Arc<AtomicBool>,
+}
 
+impl Stage {
+    /// Plays `messages` both ways. The proxy has a store that ends with it.
+    pub fn play(&self, name: String, messages: Vec<Message>) -> Result<Comparison> {
         let folder = tempfile::tempdir().context("cannot make a temporary folder; check TMPDIR")?;
-        let replay = Replay::start(profile).await;
+        let runtime = Runtime::new()?;
+        let (profile, copy) = (profile(&self.model), self.until_stopped(messages.clone()));
+        let direct = runtime.spawn(async move { Replay::start(profile).await.direct(copy).await });
+        let with = runtime.block_on(self.through_proxy(messages, Home::at(folder.path().join("store"))));
+        let without = Run::from(runtime.block_on(direct)?.context("the run without Bilifold failed")?);
+        let with = Run::from(with.context("the run with Bilifold failed")?);
+        let saved_percent = percent_saved(with.cost as f64, without.cost as f64).unwrap_or(0.0);
+        Ok(Comparison { name, calls: with.context.len(), saved_percent, without, with })
+    }
+
+    async fn through_proxy(&self, messages: Vec<Message>, home: Home) -> Result<Report> {
+        let replay = Replay::start(profile(&self.model)).await;
         let routes = Routes::to(replay.provider().url().parse()?);
-        let options = Options::new(routes, Home::at(folder.path().join("store")), Config::fixed(settings.clone()));
+        let options = Options::new(routes, home, Config::fixed(self.settings.clone()));
         let proxy = Proxy::start((Ipv4Addr::LOCALHOST, 0).into(), options).await.context("cannot start the proxy")?;
         let style = ProgressStyle::with_template("Replaying {bar:30} {percent}%")?;
         let bar = ProgressBar::new(messages.len() as u64).with_style(style).with_finish(ProgressFinish::AndClear);
-        let with = replay.through(&proxy.url(), bar.wrap_iter(messages.into_iter()), || proxy.settle()).await;
+        let report =
+            replay.through(&proxy.url(), bar.wrap_iter(self.until_stopped(messages)), || proxy.settle()).await?;
         proxy.settle().await;
-
-        let with = Run::from(with.context("the run with Bilifold failed")?);
-        let without = Run::from(direct.await?.context("the run without Bilifold failed")?);
-        let saved_percent = percent_saved(with.cost as f64, without.cost as f64).unwrap_or(0.0);
-        Ok(Self { name, calls: with.context.len(), saved_percent, without, with })
+        Ok(report)
     }
 
+    fn until_stopped(&self, messages: Vec<Message>) -> impl Iterator<Item = Message> + use<> {
+        let stop = self.stop.clone();
+        messages.into_iter().take_while(move |_| !stop.load(Ordering::Relaxed))
+    }
+}
+
+impl Comparison {
     pub fn points(&self) -> Vec<Point> {
         let with = &self.with.context;
         // Between folds a view only grows.

@@ -32,8 +32,10 @@ impl Scene {
             Some(_) => Action::text("Done."),
         });
         let (provider, home) = (Provider::start(Profile::anthropic(), script).await, Home::at(folder.path()));
-        let options =
+        let mut options =
             Options::new(Routes::to(provider.url().parse().unwrap()), home.clone(), Config::fixed(Settings::default()));
+        // A compaction saves its snapshot in the project.
+        options.directory = Some(folder.path().into());
         let proxy = Proxy::start((Ipv4Addr::LOCALHOST, 0).into(), options).await.unwrap();
         let agent = Agent::new(proxy.url(), provider.profile()).with_session("s1");
         let mut scene =

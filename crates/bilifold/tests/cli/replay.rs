@@ -92,3 +92,19 @@ fn what_cannot_work_is_refused_before_anything_is_written() {
     Outcome::of(user.command(&["replay"]).env("BILI_MODEL_CONTEXT_LIMIT", "16000"))
         .assert_says(2, "model_context_limit");
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn an_interrupted_replay_ends_quietly_and_removes_its_store() {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let user = Sandbox::new();
+    let scratch = user.write("tmp/.keep", "").with_file_name("");
+    let mut command = user.command(&["replay"]);
+    let child = command.env("TMPDIR", &scratch).stderr(std::process::Stdio::piped()).spawn().unwrap();
+    crate::live::eventually(|| scratch.read_dir().unwrap().flatten().find(|it| it.path().join("store").exists())).await;
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(130), &b""[..]));
+    assert_eq!(scratch.read_dir().unwrap().count(), 1);
+}
