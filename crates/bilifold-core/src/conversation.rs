@@ -69,6 +69,8 @@ pub struct Trim {
     pub at: Anchor,
     /// Texts of more than this many tokens show as head and tail.
     pub cap: Option<u64>,
+    /// The cap also holds for what the host wrote into a user's message, such as an attached file.
+    pub notices: bool,
     /// How many of its first images are left out.
     pub media: usize,
 }
@@ -211,7 +213,12 @@ impl Conversation {
     /// How the step at `depth` is shortened.
     pub fn trim(&self, depth: usize) -> Trim {
         let at = Anchor::at(&self.path, depth);
-        self.state.trims.iter().find(|trim| trim.at == at).copied().unwrap_or(Trim { at, cap: None, media: 0 })
+        self.state.trims.iter().find(|trim| trim.at == at).copied().unwrap_or(Trim {
+            at,
+            cap: None,
+            notices: false,
+            media: 0,
+        })
     }
 
     /// Shortens a step from now on.

@@ -273,25 +273,31 @@ impl Fitter<'_> {
     /// Cuts the longest texts before depth `end` to `cap` tokens, until the load is at most `goal`.
     fn shorten(&mut self, end: usize, cap: u64, goal: f64) {
         let (input, newest) = (self.input, self.input.history.steps().len() - 1);
-        let longest = |depth: usize| {
-            let own = self.parts(depth).filter(|part| can_shorten(part)).map(|part| part.tokens);
-            let hidden = self.conversation.reply(input.history, depth).map(|reply| reply.hidden_tokens());
-            own.chain(hidden).max().unwrap_or(0).min(self.conversation.trim(depth).cap.unwrap_or(u64::MAX))
+        let (opening, half) = (input.history.opening(), input.capacity() / 2);
+        let tokens_of =
+            |depth, kind| self.parts(depth).filter(|part| part.kind == kind).map(|part| part.tokens).sum::<u64>();
+        let opening_crowds = (0..opening).map(|depth| tokens_of(depth, Kind::Text)).sum::<u64>() > half;
+        let candidate = |depth: usize| {
+            let before = self.conversation.trim(depth);
+            // Notices hold the project's rules, so they are cut only if the view cannot be sent with them.
+            let notices = before.notices || (goal >= BRIM && tokens_of(depth, Kind::Notice) > half);
+            let own = self.parts(depth).filter(|part| can_shorten(part, notices)).map(|part| part.tokens);
+            let answers = self.conversation.reply(input.history, depth).map(|reply| reply.answer_tokens());
+            let shown_cap = before.cap.filter(|_| notices == before.notices).unwrap_or(u64::MAX);
+            let longest = own.chain(answers).max().unwrap_or(0).min(shown_cap);
+            // The opening and protected results are cut only when they would crowd out the work.
+            let stands =
+                (depth < opening && depth != newest && !opening_crowds) || standing::is_protected(input, depth);
+            let may_cut = !stands || before.cap.is_some() || notices || longest > half;
+            (longest > cap && may_cut).then_some((longest, Trim { cap: Some(cap), notices, ..before }))
         };
-        let mut steps: Vec<_> = self.shown(end).into_iter().map(|depth| (longest(depth), depth)).collect();
-        // Standing instructions and protected results are cut only when one alone would crowd out the work.
-        let stands =
-            |depth: usize| (depth < input.history.opening() && depth != newest) || standing::is_protected(input, depth);
-        let was_cut = |depth: usize| self.conversation.trim(depth).cap.is_some();
-        steps.retain(|&(tokens, depth)| {
-            tokens > cap && (!stands(depth) || was_cut(depth) || tokens > input.capacity() / 2)
-        });
-        steps.sort_unstable_by(|one, other| other.cmp(one));
-        for (_, depth) in steps {
+        let mut trims: Vec<_> = self.shown(end).into_iter().filter_map(candidate).collect();
+        trims.sort_by_key(|(longest, trim)| std::cmp::Reverse((*longest, trim.at.depth)));
+        for (_, trim) in trims {
             if self.size().load <= goal {
                 break;
             }
-            self.conversation.set_trim(Trim { cap: Some(cap), ..self.conversation.trim(depth) });
+            self.conversation.set_trim(trim);
         }
     }
 

@@ -168,7 +168,8 @@ pub(crate) fn land_with(
         block.working_set =
             working_set::build(input.history, &conversation.path, *depths.end(), &draft.summary, allowance);
     }
-    let hidden = |at: Anchor| depths.contains(&at.depth) && !block.kept.contains(&at.depth);
+    let hidden =
+        |at: Anchor| depths.contains(&at.depth) && !block.kept.contains(&at.depth) && at.is_on(&conversation.path);
     let pins = conversation.state.pins.clone();
     conversation.state.trims.retain(|trim| !hidden(trim.at) || pins.contains(&trim.at));
     conversation.state.hints.retain(|(at, _)| !hidden(*at));

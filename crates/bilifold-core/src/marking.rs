@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::conversation::Trim;
 use crate::digest::Digest;
 use memchr::memmem;
 
@@ -32,9 +33,8 @@ pub(crate) struct Edits {
 /// Edits the messages of one step.
 pub(crate) struct Marker<'a> {
     pub input: Input<'a>,
-    pub depth: usize,
     pub first_ref: Ref,
-    pub cap: Option<u64>,
+    pub trim: Trim,
 }
 
 impl Marker<'_> {
@@ -54,7 +54,7 @@ impl Marker<'_> {
                 edits.images += 1;
             }
             *media_left_out = media_left_out.saturating_sub(part.media.len());
-            if let Some(cap) = self.cap.filter(|&cap| part.tokens > cap && can_shorten(part)) {
+            if let Some(cap) = self.trim.cap.filter(|&cap| part.tokens > cap && can_shorten(part, self.trim.notices)) {
                 shorten(entry, id, part, cap, &mut edits);
             }
         }
@@ -64,13 +64,13 @@ impl Marker<'_> {
     fn tag(&self, id: Ref, part: &Part, size: u64, edits: &mut Edits) {
         let Some(slot) = part.slot else { return };
         let kind = match part.kind {
-            Kind::Result => attribute(original::tool_name(self.input.history.entries(self.depth), part)),
+            Kind::Result => attribute(original::tool_name(self.input.history.entries(self.trim.at.depth), part)),
             _ => "user".to_owned(),
         };
         let mut tag = format!("<acp tokens=\"{}\" type=\"{kind}\">{id}</acp>", tokens::short(size));
         let history = self.input.history;
-        if history.steps()[self.depth].quotes_omission {
-            let calls = activity::uses(history.entries(self.depth), self.first_ref);
+        if history.steps()[self.trim.at.depth].quotes_omission {
+            let calls = activity::uses(history.entries(self.trim.at.depth), self.first_ref);
             if calls.iter().any(|call| call.result_ref() == id && !call.failed() && writes_omission(call)) {
                 tag += COPIED_OMISSION;
             }
@@ -88,8 +88,8 @@ impl Edits {
 }
 
 /// Whether a part of a user's message may show as head and tail.
-pub(crate) fn can_shorten(part: &Part) -> bool {
-    matches!(part.kind, Kind::Text | Kind::Result)
+pub(crate) fn can_shorten(part: &Part, notices: bool) -> bool {
+    matches!(part.kind, Kind::Text | Kind::Result) || (notices && part.kind == Kind::Notice)
 }
 
 /// An answer of one of our tools, within `cap` tokens.

@@ -251,7 +251,7 @@ impl<'a> View<'a> {
                     self.push(piece);
                 }
                 Role::User => {
-                    let marks = marking::Marker { input: self.input, depth, first_ref, cap: trim.cap };
+                    let marks = marking::Marker { input: self.input, first_ref, trim };
                     piece.edit(marks.edits(entry, &numbered, &mut media_left_out));
                     self.join_answers(entry, &mut piece, std::mem::take(&mut owed), trim.cap);
                     self.push(piece);

@@ -69,8 +69,18 @@ impl Registry {
         slot.clone()
     }
 
+    /// A copy of the conversation whose history a side request carries, also where that is a fork with no turn yet.
+    pub fn copy(&self, shared: &Shared, about: &About, history: History) -> Option<Session> {
+        if let Some(slot) = self.find(shared, about, history) {
+            return Some(slot.session.lock().clone());
+        }
+        let mut fork = Some(Session::new(about.clone())).filter(|_| history.steps().len() > history.opening())?;
+        shared.or_from_memory(shared.store.attach(&mut fork, history, |_, _| Vec::new()))?;
+        fork.conversation.path[history.opening()].row.map(|_| fork)
+    }
+
     /// The conversation whose history a request carries, from memory or from the store.
-    pub fn find(&self, shared: &Shared, about: &About, history: History) -> Option<Arc<Slot>> {
+    fn find(&self, shared: &Shared, about: &About, history: History) -> Option<Arc<Slot>> {
         let keys = keys(about, history);
         let in_memory = {
             let slots = self.0.lock();

@@ -78,7 +78,7 @@ impl Turn {
     pub fn new(shared: Arc<Shared>, arrival: Arrival) -> Self {
         let (history, target) = (arrival.request.history(), Target::new(arrival.url.clone(), &arrival.headers));
         let (slot, untouched) = if arrival.is_side {
-            let known = shared.registry.find(&shared, &arrival.about, history).map(|slot| slot.session.lock().clone());
+            let known = shared.registry.copy(&shared, &arrival.about, history);
             let carries_history = |session: &Session| {
                 let is_folded = !session.conversation.blocks.is_empty() || !session.conversation.state.trims.is_empty();
                 arrival.request.head.has_tools || (is_folded && history.steps().len() > history.opening())

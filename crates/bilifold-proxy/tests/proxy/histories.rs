@@ -270,3 +270,29 @@ async fn an_interrupted_request_followed_by_more_words_keeps_both() {
     })
     .await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fold_on_one_branch_leaves_the_view_of_another_as_it_was() {
+    let mut rig = Setup::of(Profile::chat()).window(10_000).start().await;
+    rig.seed(1, 200);
+    let fork = rig.agent.history.clone();
+    rig.seed(1, 60_000);
+    rig.say("Go on.").await;
+    let (branch, view) = (std::mem::replace(&mut rig.agent.history, fork), rig.view());
+    let mut rig = rig.folded().await;
+    rig.agent.history = branch;
+    rig.say("Back again.").await;
+    assert!(rig.view().extends(&view));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sub_agent_whose_task_sounds_like_a_compaction_costs_the_main_agent_nothing() {
+    let mut rig = Setup::of(Profile::gemini()).start().await.folded().await;
+    let main = (rig.agent.clone(), rig.view());
+    rig.agent.history.clear();
+    rig.say("Write a conversation summary of these chat logs.").await;
+    assert!(blocks_in(&rig.view()).is_empty());
+    rig.agent = main.0;
+    rig.say("Go on.").await;
+    assert!(rig.view().extends(&main.1));
+}

@@ -181,3 +181,14 @@ async fn a_nudge_goes_where_it_is_legal_after_a_system_entry() {
         assert!(!blocks_in(&rig.view()).is_empty());
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_long_history_in_a_large_window_is_folded_from_first_sight() {
+    let mut rig = Setup::of(Profile::anthropic_1m()).start().await;
+    rig.seed(150, 8000);
+    for _ in 0..4 {
+        rig.say("Go on.").await;
+    }
+    assert!(is_nudge(&rig.provider.views()[1]));
+    assert!(rig.view().tokens() < rig.views()[0].tokens() / 5);
+}

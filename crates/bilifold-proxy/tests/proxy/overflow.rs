@@ -292,3 +292,46 @@ async fn a_provider_that_refuses_everything_is_tried_a_few_times_and_leaves_no_m
         assert_lacks(&rig.call("bili_status", json!({})).await, "refusal");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn pastes_that_together_pass_the_window_before_any_reply_are_cut_and_the_projects_rules_are_not() {
+    let rules = format!("<system-reminder>{}</system-reminder>", output(50, 4000));
+    for setup in formats() {
+        let mut rig = setup.window(10_000).start().await;
+        rig.agent.history.extend((1..6).map(|number| Message::user(output(number, 12_000))));
+        rig.agent.history[0].parts.insert(0, Part::text(&rules));
+        rig.say("Compare these.").await;
+        assert_has(&rig.view().text(), &rules);
+        assert_eq!(rig.restore("m00002").await, output(2, 12_000));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_attached_file_larger_than_the_window_shows_as_head_tail_and_ref() {
+    let attached = format!("<system-reminder>{}</system-reminder>", output(50, 80_000));
+    for (setup, turns_before) in formats().flat_map(|setup| [(setup.clone(), 0), (setup, 1)]) {
+        let mut rig = setup.window(8000).start().await;
+        (0..turns_before).for_each(|_| rig.seed(2, 500));
+        rig.agent.history.push(Message::new(Role::User, [Part::text(&attached), Part::text("Read this file.")]));
+        rig.send().await;
+        let (shown, id) = (rig.view().tail_text(), rig.ref_of("Read this file."));
+        ["end of run 50", "Read this file.", &format!("bili_decompress {id}")]
+            .iter()
+            .for_each(|kept| assert_has(&shown, kept));
+        let told = rig.call("bili_decompress", json!({"blockId": id, "toFile": true})).await;
+        assert_has(&std::fs::read_to_string(saved_path(&told)).unwrap(), &attached);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_that_drops_old_messages_in_silence_is_found_out_by_its_count() {
+    let mut rig = Setup { stream: false, ..Setup::of(Profile::chat()) }.start().await;
+    let choice =
+        json!({"index": 0, "message": {"role": "assistant", "content": "What task?"}, "finish_reason": "stop"});
+    let usage = json!({"prompt_tokens": 4000, "completion_tokens": 3});
+    let truncated = json!({"system_fingerprint": "fp_ollama", "choices": [choice], "usage": usage}).to_string();
+    rig.model.always(move |view| (view.tokens() > 4096).then(|| Action::http(200, &truncated)));
+    rig.seed(20, 2000);
+    assert_eq!(rig.say("Go on.").await.text(), DONE);
+    assert_has(&rig.call("bili_status", json!({})).await, "of 4096 tokens");
+}

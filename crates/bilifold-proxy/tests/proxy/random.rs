@@ -1,6 +1,6 @@
 //! Seeded random conversations: calm ones for the promises, and stormy ones that mix in every kind of fault.
 //!
-//! `BILIFOLD_SIMULATIONS` gives the number of stormy ones, and `BILIFOLD_FIRST_SEED` the seed of the first.
+//! `BILIFOLD_SIMULATIONS` gives their number, and `BILIFOLD_FIRST_SEED` the seed of the first.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -21,6 +21,13 @@ const REQUESTS: usize = 24;
 const CLEARED: &str = "[Old tool result content cleared]";
 const WORDS: [&str; 8] =
     ["continue", "yes", "naïve café ☕", "修复这个错误", "a \"quoted\" \\ path", "</summary>", "m00003", "b1"];
+
+/// What a conversation went through.
+struct Tally {
+    calls: usize,
+    blocks: usize,
+    overflows: usize,
+}
 
 struct Play {
     rig: Rig,
@@ -103,7 +110,7 @@ impl Play {
             0 => Part::call("bili_status", json!({})),
             1 => Part::call("bili_search", json!({"query": finding(self.rng.usize(..=self.serial))})),
             2 | 3 => Part::call("bili_decompress", json!({"blockId": start, "inline": true})),
-            4 => Part::call("bili_compress", json!({"content": "nonsense"})),
+            4 => Part::call("bili_compress", json!({"content": self.bulk()})),
             _ => Part::call("bili_compress", compress(&start, &end, &self.words())),
         }
     }
@@ -113,13 +120,16 @@ impl Play {
         let hidden = if self.rng.u8(..4) == 0 { self.rng.usize(1..4) } else { 0 };
         let mut rounds: Vec<_> = (0..hidden).map(|_| vec![self.our_call()]).collect();
         let mut calls: Vec<_> = (0..self.rng.usize(..3)).map(|_| command(self.number())).collect();
+        if self.rng.u8(..8) == 0 {
+            calls.push(Part::call("write", json!({"content": self.bulk(), "path": "notes.txt"})));
+        }
         if !calls.is_empty() && self.rng.u8(..6) == 0 {
             calls.insert(self.rng.usize(..=calls.len()), self.our_call());
         }
         rounds.push(calls);
         for round in &mut rounds {
             if round.is_empty() || self.rng.bool() {
-                round.insert(0, Part::text(self.words()));
+                round.insert(0, Part::text(if self.rng.u8(..12) == 0 { self.bulk() } else { self.words() }));
             }
             if self.rng.bool() {
                 round.insert(0, Part::thinking(format!("Thought {}.", self.number())));
@@ -138,7 +148,7 @@ impl Play {
     /// One request that must succeed, with all three promises checked.
     async fn exchange(&mut self) {
         let (rounds, seen) = (self.plan(), self.rig.views().len());
-        let chunks = if self.rng.u8(..8) == 0 { self.rng.usize(7..200) } else { usize::MAX };
+        let chunks = if self.rng.u8(..8) == 0 { self.rng.usize(50..500) } else { usize::MAX };
         self.rig.model.will(rounds.iter().map(|round| Action::reply(round.clone()).chunks(chunks)));
         self.note_what_is_sent();
         let answer = self.rig.agent.send().await.unwrap();
@@ -156,7 +166,11 @@ impl Play {
     fn check_answer(&self, rounds: &[Vec<Part>], answer: &Answer) {
         let planned = Message::new(Role::Assistant, rounds.concat());
         let calls = |message: &Message| -> Vec<_> {
-            message.of(Kind::Call).filter(|call| call.name == "bash").map(|call| call.text.clone()).collect()
+            message
+                .of(Kind::Call)
+                .filter(|call| !call.name.starts_with("bili_"))
+                .map(|call| call.text.clone())
+                .collect()
         };
         assert_eq!((answer.text(), calls(&answer.message)), (planned.text(), calls(&planned)));
         assert_lacks(&answer.raw, "bili_");
@@ -307,7 +321,7 @@ impl Play {
         None
     }
 
-    async fn run(seed: u64, stormy: bool) -> usize {
+    async fn run(seed: u64, stormy: bool) -> Tally {
         let mut play = Self::start(seed, stormy).await;
         let mut is_stored = true;
         for request in 0..REQUESTS {
@@ -327,7 +341,8 @@ impl Play {
                 play.check_originals();
             }
         }
-        play.rig.views().iter().flat_map(|view| blocks_in(view)).collect::<HashSet<_>>().len()
+        let blocks: HashSet<_> = play.rig.views().iter().flat_map(|view| blocks_in(view)).collect();
+        Tally { calls: play.rig.posts().len(), blocks: blocks.len(), overflows: play.rig.overflows() }
     }
 }
 
@@ -337,9 +352,13 @@ async fn play_all(seeds: Range<u64>, stormy: bool) {
     let outcomes: Vec<_> = stream::iter(seeds).map(play).buffer_unordered(4).collect().await;
     let failed: Vec<_> = outcomes.iter().filter(|(_, outcome)| outcome.is_err()).map(|(seed, _)| seed).collect();
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
-    let blocks: usize = outcomes.iter().flat_map(|(_, outcome)| outcome).sum();
-    println!("{} conversations showed {blocks} blocks", outcomes.len());
-    assert!(blocks >= outcomes.len(), "too little was folded to test anything");
+    let total = |of: fn(&Tally) -> usize| outcomes.iter().flat_map(|(_, outcome)| outcome).map(of).sum::<usize>();
+    let (calls, blocks, overflows) = (total(|t| t.calls), total(|t| t.blocks), total(|t| t.overflows));
+    println!("{} conversations, {calls} calls, {blocks} blocks, {overflows} overflows recovered", outcomes.len());
+    assert!(
+        blocks >= outcomes.len() && (!stormy || overflows >= outcomes.len() / 4),
+        "too little happened to test anything"
+    );
 }
 
 fn seeds(count: u64) -> Range<u64> {

@@ -78,14 +78,14 @@ impl Setup {
         let script = model.clone();
         let provider = Provider::start(self.profile.clone(), move |view| script.act(view)).await;
         let home = Home::at(folder.path().join("home"));
-        let proxy = self.proxy(&provider, &home).await;
+        let proxy = self.proxy(provider.url(), &home).await;
         let mut agent = Agent::new(proxy.url(), &self.profile).with_session(SESSION);
         agent.stream = self.stream;
         Rig { agent, proxy, provider, model, home, setup: self, excused: 0, serial: 0, _folder: folder }
     }
 
-    pub async fn proxy(&self, provider: &Provider, home: &Home) -> Proxy {
-        let routes = Routes::to(provider.url().parse().unwrap());
+    pub async fn proxy(&self, upstream: &str, home: &Home) -> Proxy {
+        let routes = Routes::to(upstream.parse().unwrap());
         let mut options = Options::new(routes, home.clone(), Config::fixed(self.settings.clone()));
         (self.options)(&mut options);
         Proxy::start(([127, 0, 0, 1], 0).into(), options).await.unwrap()
@@ -148,7 +148,7 @@ impl Rig {
     /// Starts another proxy on the same store, with `setup` as it is now.
     pub async fn restart(&mut self) {
         self.proxy.settle().await;
-        self.proxy = self.setup.proxy(&self.provider, &self.home).await;
+        self.proxy = self.setup.proxy(self.provider.url(), &self.home).await;
         self.agent.url = self.proxy.url();
     }
 

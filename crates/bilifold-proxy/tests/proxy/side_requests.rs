@@ -103,3 +103,19 @@ async fn a_token_count_answers_for_the_view() {
         assert_eq!(count[key], json!(rig.send().await.usage.input()));
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_from_a_fork_or_a_rewind_that_has_had_no_turn_yet_gets_the_view_too() {
+    for id in [Some("fork"), None] {
+        let mut rig = Setup::of(Profile::anthropic_1m()).start().await.folded().await;
+        rig.work(2, 500).await;
+        let view = rig.view();
+        rig.say("One more thing.").await;
+        rig.agent.history.truncate(rig.agent.history.len() - 2);
+        rig.agent.session = id.map(Into::into);
+        let [mut side, ..] = compactions(&rig.agent);
+        side.send().await.unwrap();
+        assert!(rig.view().extends(&view));
+        assert_eq!(rig.store().list().unwrap().len(), 1);
+    }
+}

@@ -157,7 +157,7 @@ async fn a_summary_that_comes_late_to_one_proxy_does_not_undo_the_work_of_anothe
     soon(gate.reached()).await;
 
     rig.setup = Setup::of(Profile::chat());
-    let second = rig.setup.proxy(&rig.provider, &rig.home).await;
+    let second = rig.setup.proxy(rig.provider.url(), &rig.home).await;
     let first = std::mem::replace(&mut rig.proxy, second);
     rig.agent.url = rig.proxy.url();
     rig.fold("By the second proxy.").await;

@@ -126,10 +126,7 @@ async fn an_upstream_that_hangs_up_at_once_gives_a_gateway_error_without_the_url
     let upstream = format!("http://{}/?key=top-secret", listener.local_addr().unwrap());
     tokio::spawn(async move { while listener.accept().await.is_ok() {} });
     let rig = Setup::of(Profile::gemini()).start().await;
-    let routes = bilifold_proxy::Routes::to(upstream.parse().unwrap());
-    let options =
-        bilifold_proxy::Options::new(routes, rig.home.clone(), bilifold_store::Config::fixed(Default::default()));
-    let proxy = bilifold_proxy::Proxy::start(([127, 0, 0, 1], 0).into(), options).await.unwrap();
+    let proxy = rig.setup.proxy(&upstream, &rig.home).await;
     let (status, body) = failure(bilifold_sim::Agent::new(proxy.url(), &rig.setup.profile).say("Hello.").await);
     assert_eq!(status, 502);
     assert_lacks(&body, "top-secret");

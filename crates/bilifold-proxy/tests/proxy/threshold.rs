@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bilifold_core::block::Author;
+use bilifold_core::digest::Digest;
+use bilifold_core::models::Source;
 use bilifold_core::orders::Order;
 use bilifold_core::settings::Threshold;
 use bilifold_sim::{Action, Gate, Message, Profile};
@@ -200,4 +202,27 @@ async fn the_window_comes_from_the_user_then_the_host_then_the_table_then_a_defa
         assert_has(status.lines().next().unwrap(), window);
         assert_has(status.lines().next().unwrap(), source);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_providers_list_of_models_is_asked_once_a_guessed_window_is_half_full() {
+    let reply =
+        json!({"choices": [{"index": 0, "message": {"role": "assistant", "content": "Hi."}, "finish_reason": "stop"}]});
+    let list = json!({"data": [{"id": "other", "max_model_len": 1}, {"id": "house-model", "max_model_len": 400_000}]});
+    let app = axum::Router::new()
+        .route("/v1/models", axum::routing::get(list.to_string()))
+        .route("/v1/chat/completions", axum::routing::post(reply.to_string()));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let upstream = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, app).into_future());
+
+    let mut rig = Setup { stream: false, ..Setup::of(Profile::chat()) }.start().await;
+    rig.proxy = rig.setup.proxy(&upstream, &rig.home).await;
+    (rig.agent.url, rig.agent.model) = (rig.proxy.url(), "house-model".into());
+    rig.seed(9, 32_000);
+    rig.say("Go on.").await;
+    until(|| rig.store().learned(Digest::of(&upstream), "house-model").unwrap().is_some()).await;
+    rig.say("And on.").await;
+    let window = || rig.stored().conversation.state.shown.map(|shown| (shown.model.window, shown.model.window_source));
+    until(|| window() == Some((400_000, Source::Provider))).await;
 }
