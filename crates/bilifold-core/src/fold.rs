@@ -278,6 +278,7 @@ fn build(input: Input, conversation: &Conversation, active: &[&Block], depths: D
     let budget = input.budget(input.settings.core_overrides.user_words_tokens, 8);
     let newer: u64 = others.iter().filter(|block| block.first > last).map(|block| block.record.word_tokens()).sum();
     record.settle(budget.saturating_sub(newer));
+    record.settle_rules(input.budget(input.settings.core_overrides.rules_tokens, 12));
 
     let replaces_one = matches!(children[..], [only] if only.depths() == depths);
     Block {

@@ -6,7 +6,7 @@ use crate::activity::{Action, Use};
 use crate::history::History;
 use crate::ids::Ref;
 use crate::message::{Kind, Role};
-use crate::text::{fenced, head_and_tail, is_from_host, one_line, typed};
+use crate::text::{attribute, fenced, head_and_tail, is_from_host, one_line, typed};
 use crate::{original, tokens};
 
 /// A longer message is a paste, and shows as head and tail. In bytes, so that 2,000 characters of any script fit.
@@ -23,6 +23,21 @@ pub struct Quote {
     pub text: String,
 }
 
+/// Standing instructions that came as a file's text: a skill that the agent read, or the rules of a folder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rules {
+    /// The message that brought them.
+    pub id: Ref,
+    /// The file, or the command that printed a part of it.
+    pub source: String,
+    /// All of the text, or none once newer rules have taken its room.
+    pub text: Option<String>,
+}
+
+fn is_rules(path: &str) -> bool {
+    ["SKILL.md", "CLAUDE.md", "AGENTS.md"].iter().any(|name| path.contains(name))
+}
+
 /// The facts, each list oldest first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -31,6 +46,8 @@ pub struct Record {
     pub words: Vec<Quote>,
     /// How many older ones are left to search.
     pub words_left_out: usize,
+    /// Standing instructions, word for word.
+    pub rules: Vec<Rules>,
     /// Files that were changed.
     pub changed: Vec<String>,
     /// Files that were only read.
@@ -49,13 +66,12 @@ impl Record {
                 continue;
             }
             let text = entry.text(part);
-            // Rules of a folder, which a host adds when the agent first works there, are the user's words too.
-            let rules = part.kind == Kind::Notice && ["CLAUDE.md", "AGENTS.md"].iter().any(|name| text.contains(name));
-            let words = match (rules && text.contains("Contents of "), part.media.is_empty()) {
-                (true, _) => text.trim(),
-                (false, true) => typed(&text),
-                (false, false) => "[an attachment]",
-            };
+            // A host adds the rules of a folder when the agent first works there.
+            let source = text.split_once("Contents of ").and_then(|(_, rest)| rest.split([':', '\n']).next());
+            if let Some(source) = source.filter(|source| part.kind == Kind::Notice && is_rules(source)) {
+                self.rules.push(Rules { id, source: source.to_owned(), text: Some(text.trim().to_owned()) });
+            }
+            let words = if part.media.is_empty() { typed(&text) } else { "[an attachment]" };
             if !words.is_empty() {
                 let text = head_and_tail(words, QUOTE_BYTES, &format!("; restore {id} for all of it")).into_owned();
                 self.words.push(Quote { id, text });
@@ -72,6 +88,10 @@ impl Record {
         }
         for action in actions.into_iter().filter(|_| !failed) {
             match action {
+                Action::Read { paths, .. } if paths.iter().all(|path| path.ends_with("SKILL.md")) => {
+                    let source = call.command().unwrap_or(paths.join(", "));
+                    self.rules.push(Rules { id: call.result_ref(), source, text: Some(call.output().into()) });
+                }
                 Action::Read { paths, .. } => self.read.extend(paths),
                 Action::Edit { path, .. } | Action::Write(path, _) => self.changed.push(path),
             }
@@ -82,6 +102,7 @@ impl Record {
     pub(crate) fn add_block(&mut self, child: &Self) {
         self.words.extend(child.words.iter().cloned());
         self.words_left_out += child.words_left_out;
+        self.rules.extend(child.rules.iter().cloned());
         self.changed.extend(child.changed.iter().cloned());
         self.failed.extend(child.failed.iter().cloned());
     }
@@ -103,6 +124,16 @@ impl Record {
         self.words_left_out += gone;
     }
 
+    /// Keeps the newest rules from each source, with their text as far as `budget` tokens go.
+    pub(crate) fn settle_rules(&mut self, mut budget: u64) {
+        keep_newest(&mut self.rules, FILES, |rules| rules.source.clone());
+        for rules in self.rules.iter_mut().rev() {
+            let left = rules.text.as_deref().and_then(|text| budget.checked_sub(tokens::of_text(text)));
+            rules.text.take_if(|_| left.is_none());
+            budget = left.unwrap_or(budget);
+        }
+    }
+
     /// The estimate of the tokens of the user's words.
     pub fn word_tokens(&self) -> u64 {
         self.words.iter().map(Quote::tokens).sum()
@@ -118,6 +149,17 @@ impl Record {
             // A sub-agent's report comes under the user's name, and must not pass for a request.
             let tag = if is_from_host(&quote.text) { "host-added" } else { "user-said" };
             out += &format!("\n{}", fenced(tag, &format!("ref=\"{}\"", quote.id), &quote.text));
+        }
+        for Rules { id, source, text } in &self.rules {
+            let attributes = format!("ref=\"{id}\" from=\"{}\"", attribute(source));
+            out += &format!(
+                "\n{}",
+                fenced(
+                    "instructions",
+                    &attributes,
+                    text.as_deref().unwrap_or("Restore these before you rely on them.")
+                )
+            );
         }
         for (label, paths) in [("Changed", &self.changed), ("Read", &self.read)] {
             if !paths.is_empty() {

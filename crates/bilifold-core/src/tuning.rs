@@ -16,6 +16,8 @@ pub struct Tuning {
     pub working_set_tokens_per_edit: u64,
     /// The most of the user's words that blocks may hold.
     pub user_words_tokens: u64,
+    /// The most that one block may hold of skills and rules that came as a file's text.
+    pub rules_tokens: u64,
     /// This many blocks of one tier merge into one of the next.
     pub merge_blocks: usize,
     /// The size of one page of a restore.
@@ -36,6 +38,7 @@ impl Default for Tuning {
             working_set_tokens: 24_000,
             working_set_tokens_per_edit: 22_000,
             user_words_tokens: 16_000,
+            rules_tokens: 8000,
             merge_blocks: 3,
             page_tokens: 8000,
             cache_read_price: None,

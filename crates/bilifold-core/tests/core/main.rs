@@ -7,6 +7,7 @@ mod json;
 mod models;
 mod past;
 mod policy;
+mod record;
 mod search;
 mod text;
 mod working_set;
