@@ -221,6 +221,7 @@ impl Haystack<'_> {
 
 /// Scores one text: BM25, plus the weight of the terms that meet on its best line.
 fn judge(terms: &[Term], id: Id, label: String, text: &str) -> Option<Hit> {
+    let text = &*terms::uncoloured(text);
     let haystack = Haystack { text, lowered: &terms::lower(text) };
     let found: Vec<Found> =
         terms.iter().map(|term| (term, haystack.find(term, 0..text.len()).take(MOST_MATCHES).collect())).collect();

@@ -1,7 +1,22 @@
 //! The words by which text is indexed and searched. Both sides use this one function, so they always agree.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
 /// Longer words, such as encoded data, are cut to this many bytes.
 const LONGEST: usize = 48;
+
+/// Text with spaces in place of a terminal's colour codes, whose last letter would join the next word.
+pub fn uncoloured(text: &str) -> Cow<'_, str> {
+    static CODE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-?]*[@-~]").expect("a valid pattern"));
+    if text.contains('\x1b') {
+        CODE.replace_all(text, |code: &Captures| " ".repeat(code[0].len()))
+    } else {
+        text.into()
+    }
+}
 
 /// Text in lower case, with every character still at its offset.
 pub fn lower(text: &str) -> String {

@@ -102,6 +102,7 @@ fn add_batch(index: &Connection, store: &Connection) -> Result<()> {
         };
         let originals = original::originals(messages.iter().map(Owned::entry), Ref(0));
         let text: String = originals.iter().flat_map(|original| [&original.text, "\n"]).collect();
+        let text = terms::uncoloured(&text);
         let words = terms::distinct(&text, &terms::lower(&text)).join(" ");
         index.prepare_cached("INSERT INTO terms (rowid, words) VALUES (?, ?)")?.execute(params![done, words])?;
     }

@@ -86,6 +86,7 @@ impl Script {
         let step = |depth| {
             let originals = original::originals(history.entries(depth), Ref(0));
             let text: String = originals.iter().flat_map(|original| [&original.text, "\n"]).collect();
+            let text = terms::uncoloured(&text);
             let terms = terms::distinct(&text, &terms::lower(&text)).into_iter().map(String::from).collect();
             (history.entries(depth).map(|entry| Owned::read(&Plain, entry.bytes).unwrap()).collect(), terms)
         };

@@ -138,3 +138,8 @@ fn a_message_comes_back_exactly_and_a_block_one_tier_at_a_time() {
     assert!(matches!(restore("b3", false), Err(Missing::Unknown(Id::Block(BlockId(3))))));
     assert!(matches!(restore("m99", false), Err(Missing::Unknown(_))));
 }
+
+#[test]
+fn a_word_right_after_a_colour_code_is_found() {
+    assert_eq!(ids(&outputs(["ok", "\x1b[1;31mtimeout\x1b[0m"]), "timeout"), ["m00005"]);
+}
