@@ -2,7 +2,7 @@
 //!
 //! Tokens that could be folded are read from the cache on every call, like rent. A fold has a price: the summary, the
 //! rewrite of the cache after it, and the files read again. Nobody knows how long a conversation will go on, so a fold
-//! is asked for once the rent paid so far has reached its price. Short conversations never get there, and dear
+//! is asked for once the rent paid so far comes near its price. Short conversations never get there, and dear
 //! summaries get there late.
 
 use std::fmt;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub struct Tuning {
     /// A nudge must be able to free at least this much.
     pub min_fold_tokens: u64,
-    /// How many times over a fold must pay for itself before it is asked for. 0 folds whenever it can.
+    /// The share of a fold's price that must have been spent on reads before it is asked for. 0 folds whenever it can.
     pub patience: f64,
     /// The most that the working set may hold.
     pub working_set_tokens: u64,
@@ -34,9 +34,9 @@ impl Default for Tuning {
     fn default() -> Self {
         Self {
             min_fold_tokens: 12_000,
-            patience: 1.0,
-            working_set_tokens: 24_000,
-            working_set_tokens_per_edit: 22_000,
+            patience: 0.85,
+            working_set_tokens: 20_000,
+            working_set_tokens_per_edit: 20_000,
             user_words_tokens: 16_000,
             rules_tokens: 8000,
             merge_blocks: 3,

@@ -3,6 +3,7 @@
 //! Each chunk of known lines gets an estimate of how likely an edit is to quote it before the next fold, and is kept
 //! if that is worth its rent. So the set is empty while an agent only reads, and large while it edits from memory.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use crate::activity;
@@ -66,11 +67,19 @@ pub fn build(history: History, path: &[Node], through: usize, summary: &str, all
     let mut chunks: Vec<_> =
         files.excerpts.iter().enumerate().flat_map(|(index, excerpt)| outlook.chunks(index, excerpt)).collect();
     chunks.sort_by(|one, other| other.expected_use.total_cmp(&one.expected_use));
+    // A command that printed several files, or a second spelling of a path, can hide that lines are known twice.
+    let known = files.excerpts.iter().flat_map(|excerpt| &excerpt.lines);
+    let mut shown: HashSet<_> = known.filter(|line| line.seen.0 > through).map(|line| &*line.text).collect();
     let mut room = allowance.tokens;
     chunks.retain(|chunk| {
+        let texts = || chunk.excerpt.lines[chunk.place.1.clone()].iter().map(|line| &*line.text);
+        let is_repeat = texts().any(|text| text.len() > 30) && texts().all(|text| shown.contains(text));
         let cost = chunk.lines().iter().map(|line| tokens::of_text(&line.text)).sum::<u64>() + 8;
-        let stays = cost <= room && chunk.expected_use * allowance.tokens_per_edit as f64 >= 1.0;
-        room -= if stays { cost } else { 0 };
+        let stays = !is_repeat && cost <= room && chunk.expected_use * allowance.tokens_per_edit as f64 >= 1.0;
+        if stays {
+            room -= cost;
+            shown.extend(texts());
+        }
         stays
     });
     chunks.sort_by_key(|chunk| (&chunk.excerpt.paths, chunk.place.0, chunk.place.1.start));
