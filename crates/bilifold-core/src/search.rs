@@ -32,7 +32,9 @@ const MOST_MATCHES: usize = 200;
 const MOST_LINES: usize = 24;
 /// What is in view anyway is of less use.
 const IN_VIEW: f64 = 0.8;
+/// The best hit shows more lines if they match equally well, which often saves a restore.
 const LINES_PER_HIT: usize = 3;
+const LINES_OF_BEST_HIT: usize = 10;
 const LINE_BYTES: usize = 240;
 /// BM25's constants, and the size in bytes of a typical message.
 const K1: f64 = 1.2;
@@ -98,6 +100,7 @@ pub fn search(recall: Recall, query: &str, limit: usize) -> Vec<Hit> {
         hits.extend(judge(&terms, Id::Block(block), "summary".into(), &text));
     }
     hits.sort_by(|one, other| other.score.total_cmp(&one.score));
+    hits.iter_mut().skip(1).for_each(|hit| hit.lines.truncate(LINES_PER_HIT));
     let mut seen = HashSet::new();
     hits.into_iter().filter(|hit| seen.insert(hit.id)).take(limit).collect()
 }
@@ -232,7 +235,8 @@ fn judge(terms: &[Term], id: Id, label: String, text: &str) -> Option<Hit> {
     let mut lines = haystack.weighed_lines(&found);
     let (best, offset) = lines.first().map(|(weight, line)| (*weight, line.start))?;
     lines.retain(|(weight, _)| *weight >= best / 2.0);
-    lines.truncate(LINES_PER_HIT);
+    let tied = lines.iter().take_while(|(weight, _)| *weight == best).count();
+    lines.truncate(tied.clamp(LINES_PER_HIT, LINES_OF_BEST_HIT));
     lines.sort_by_key(|(_, line)| line.start);
     let lines = lines.into_iter().map(|(_, line)| text[line].trim().to_owned()).collect();
     Some(Hit { id, label: one_line(&label, 64), lines, offset, bytes: text.len(), score: bm25 + 2.0 * best })

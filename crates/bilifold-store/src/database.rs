@@ -19,7 +19,7 @@ const MIGRATIONS: [&str; 1] = [include_str!("../migrations/1.sql")];
 /// How long to wait for another process's write.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// How many idle connections, and how many idle compressors, are kept.
-const IDLE: usize = 3;
+const IDLE: usize = 2;
 const ZSTD_LEVEL: i32 = 2;
 
 /// Why the store could not do something.
@@ -179,7 +179,7 @@ impl Database {
         {
             set_up()?;
         }
-        connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -1024")?;
+        connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -512")?;
         self.migrate(&mut connection)?;
         Ok(connection)
     }
