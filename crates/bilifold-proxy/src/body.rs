@@ -101,6 +101,11 @@ impl Buffers {
         }
     }
 
+    /// Frees the buffers, when views are about to become much smaller.
+    pub fn clear(&self) {
+        self.0.lock().buffers.clear();
+    }
+
     fn lend(&self, size: usize) -> Lent {
         let mut spare = self.0.lock();
         // One that a conversation has just outgrown is of no more use.

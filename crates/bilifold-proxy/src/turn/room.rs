@@ -92,6 +92,7 @@ impl Turn {
             // Running out of time leaves the work to a digest.
             _ = outlet.during(tokio::time::timeout(SUMMARY_WAIT, self.get_summaries(compaction.as_ref()))).await;
         }
+        self.shared.buffers.clear();
         self.with(|session, input| {
             if compaction.is_some() {
                 fit::digest_all(input, &mut session.conversation);
