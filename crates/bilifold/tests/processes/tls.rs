@@ -10,26 +10,27 @@ use tokio::process::Command;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 
 use crate::server::*;
 
-/// Both are self-signed for `localhost`, and trusted by nothing outside these tests.
-const CERTIFICATE: &str = include_str!("certificates/localhost.pem");
-const STRANGER: &str = include_str!("certificates/stranger.pem");
+fn self_signed() -> rcgen::CertifiedKey<rcgen::KeyPair> {
+    rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap()
+}
 
 /// A provider behind TLS.
 struct Secure {
     provider: Provider,
     port: u16,
+    certificate: String,
 }
 
 impl Secure {
     async fn start() -> Self {
         let provider = Provider::start(Profile::anthropic(), |_| Action::text("Securely.")).await;
-        let chain = vec![CertificateDer::from_pem_slice(CERTIFICATE.as_bytes()).unwrap()];
-        let key = PrivateKeyDer::from_pem_slice(include_bytes!("certificates/localhost.key")).unwrap();
+        let own = self_signed();
+        let (chain, key) =
+            (vec![own.cert.der().clone()], PrivatePkcs8KeyDer::from(own.signing_key.serialize_der()).into());
         let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
         let config =
             config.with_safe_default_protocol_versions().unwrap().with_no_client_auth().with_single_cert(chain, key);
@@ -44,7 +45,7 @@ impl Secure {
                 });
             }
         });
-        Self { provider, port }
+        Self { provider, port, certificate: own.cert.pem() }
     }
 
     async fn ask(&self, trusted: &str, variables: &[(&str, &str)]) -> Result<String, Error> {
@@ -81,10 +82,10 @@ async fn tunnel(port: u16) -> (String, Arc<AtomicUsize>) {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_upstream_is_reached_only_if_the_system_trusts_its_certificate() {
     let upstream = Secure::start().await;
-    let refused = upstream.ask(STRANGER, &[]).await.unwrap_err();
+    let refused = upstream.ask(&self_signed().cert.pem(), &[]).await.unwrap_err();
     assert!(matches!(&refused, Error::Status { status: 502, body, .. } if body.contains("certificate")), "{refused}");
     assert!(upstream.provider.log().is_empty());
-    assert_eq!(upstream.ask(CERTIFICATE, &[]).await.unwrap(), "Securely.");
+    assert_eq!(upstream.ask(&upstream.certificate, &[]).await.unwrap(), "Securely.");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -92,7 +93,7 @@ async fn the_systems_proxy_settings_are_followed() {
     let upstream = Secure::start().await;
     let (url, tunnels) = tunnel(upstream.port).await;
     for exceptions in ["", "localhost"] {
-        let answer = upstream.ask(CERTIFICATE, &[("HTTPS_PROXY", &url), ("NO_PROXY", exceptions)]).await;
+        let answer = upstream.ask(&upstream.certificate, &[("HTTPS_PROXY", &url), ("NO_PROXY", exceptions)]).await;
         assert_eq!((&*answer.unwrap(), tunnels.load(Ordering::Relaxed)), ("Securely.", 1));
     }
 }
