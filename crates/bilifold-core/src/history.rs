@@ -6,6 +6,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::json::{self, Json, Span};
 use crate::message::{Entry, Message, Role, Shapes};
+use crate::parallel;
 use crate::step::Step;
 
 #[derive(Clone)]
@@ -28,24 +29,23 @@ impl Layout {
     ///
     /// Messages that `known` has seen are recognised by their bytes and not parsed again.
     pub fn read(shapes: &dyn Shapes, bytes: &[u8], known: &Self) -> Option<(Self, usize)> {
-        let mut layout = Self { places: Vec::with_capacity(known.places.len() + 4), steps: Vec::new() };
-        let (mut at, mut unchanged) = (0, 0);
+        let (mut found, mut new, mut at) = (Vec::with_capacity(known.places.len() + 4), Vec::new(), 0);
         while at == 0 || *bytes.get(at)? != b']' {
-            let index = layout.places.len();
-            if *bytes.get(at)? != if index == 0 { b'[' } else { b',' } {
+            if *bytes.get(at)? != if found.is_empty() { b'[' } else { b',' } {
                 return None;
             }
             let start = json::skip_space(bytes, at + 1);
-            let place = match known.places.get(index).and_then(|place| place.found_at(bytes, start)) {
-                Some(place) => {
-                    unchanged += usize::from(unchanged == index);
-                    place
-                }
-                None => Place::read(shapes, bytes, Span::new(start, json::value_end(bytes, start)?))?,
-            };
-            at = json::skip_space(bytes, place.span.end as usize);
-            layout.places.push(place);
+            let place = known.places.get(found.len()).and_then(|place| place.found_at(bytes, start));
+            let end =
+                place.as_ref().map_or_else(|| json::value_end(bytes, start), |place| Some(place.span.end as usize))?;
+            new.extend(place.is_none().then(|| Span::new(start, end)));
+            found.push(place);
+            at = json::skip_space(bytes, end);
         }
+        let unchanged = found.iter().take_while(|place| place.is_some()).count();
+        let mut new = parallel::map(&new, |&span| Place::read(shapes, bytes, span)).into_iter();
+        let places = found.into_iter().map(|place| place.or_else(|| new.next()?)).collect::<Option<_>>()?;
+        let mut layout = Self { places, steps: Vec::new() };
         // The message after a step decides where it ends, so that one must be unchanged too.
         layout.steps = known.steps[..known.steps.partition_point(|step| step.messages.end < unchanged)].to_vec();
         layout.group(bytes);

@@ -29,6 +29,7 @@ pub mod models;
 pub mod nudge;
 pub mod orders;
 pub mod original;
+pub mod parallel;
 pub mod path;
 pub mod policy;
 pub mod recall;

@@ -11,7 +11,7 @@ use bilifold_core::message::Kind;
 use bilifold_core::orders::Order;
 use bilifold_core::path::Node;
 use bilifold_core::rounds::Reply;
-use bilifold_core::text;
+use bilifold_core::{parallel, text};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::catalog::{self, About};
@@ -20,7 +20,7 @@ use crate::steps::{self, Packed};
 use crate::{Store, blocks, calls};
 
 /// Steps are written this many at a time, so that other conversations get their turn.
-const STEPS_PER_WRITE: usize = 256;
+const STEPS_PER_WRITE: usize = 512;
 /// A conversation without an id is looked for at this many of a request's newest steps.
 const UNNAMED_REACH: usize = 64;
 
@@ -343,7 +343,10 @@ impl Store {
                 history.steps().get(depth).is_some_and(|step| step.chain == path[depth].chain)
             };
             let new = (from..path.len()).filter_map(|depth| Some((history?, depth))).take_while(has_text);
-            let packed = Packed::all(&new.take(STEPS_PER_WRITE).collect::<Vec<_>>())?;
+            let new: Vec<_> = new.take(STEPS_PER_WRITE).collect();
+            let packed: Vec<_> = parallel::map(&new, |&(history, depth)| Packed::new(history, depth))
+                .into_iter()
+                .collect::<Result<_>>()?;
             let outcome = self.database().write(|db| {
                 for (depth, packed) in (from..).zip(&packed) {
                     let path = &mut session.conversation.path;

@@ -22,22 +22,7 @@ pub(crate) struct Packed {
 }
 
 impl Packed {
-    /// Packs steps, given by their depths. Many at once are shared with a second thread: a host is waiting.
-    pub fn all(steps: &[(History, usize)]) -> Result<Vec<Self>> {
-        let pack = |steps: &[(History, usize)]| {
-            steps.iter().map(|&(history, depth)| Self::new(history, depth)).collect::<Vec<_>>()
-        };
-        if steps.len() < 32 {
-            return pack(steps).into_iter().collect();
-        }
-        let (first, second) = steps.split_at(steps.len() / 2);
-        std::thread::scope(|scope| {
-            let second = scope.spawn(|| pack(second));
-            pack(first).into_iter().chain(second.join().expect("packing does not panic")).collect()
-        })
-    }
-
-    fn new(history: History, depth: usize) -> Result<Self> {
+    pub fn new(history: History, depth: usize) -> Result<Self> {
         let (mut body, mut cuts) = (Vec::new(), Vec::new());
         for entry in history.entries(depth) {
             body.push(if body.is_empty() { b'[' } else { b',' });
