@@ -179,7 +179,7 @@ impl Database {
         {
             set_up()?;
         }
-        connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -512")?;
+        connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -512")?;
         self.migrate(&mut connection)?;
         Ok(connection)
     }

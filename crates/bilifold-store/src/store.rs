@@ -16,6 +16,8 @@ use crate::{Home, steps};
 
 /// Indexing waits this long after a save, so that it takes several steps at once and stays out of a request's way.
 const INDEX_DELAY: Duration = Duration::from_secs(1);
+/// While saves keep coming it waits again, up to this many times.
+const MOST_DELAYS: usize = 5;
 
 /// Conversations on disk. Several processes can share one. Its files are made on first use.
 pub struct Store {
@@ -72,7 +74,7 @@ impl Store {
         Reader { store: self, is_indexed: OnceLock::new() }
     }
 
-    /// The same without the wait, so the last second's steps may be missed.
+    /// The same without the wait, so the last seconds' steps may be missed.
     pub fn archive_as_it_is(&self) -> impl Archive {
         Reader { store: self, is_indexed: true.into() }
     }
@@ -94,7 +96,12 @@ impl Store {
             let ((wake, woken), files) = (mpsc::sync_channel(1), Arc::downgrade(&self.files));
             thread::spawn(move || {
                 while woken.recv().is_ok() {
-                    thread::sleep(INDEX_DELAY);
+                    for _ in 0..MOST_DELAYS {
+                        thread::sleep(INDEX_DELAY);
+                        if woken.try_recv().is_err() {
+                            break;
+                        }
+                    }
                     let Some(files) = files.upgrade() else { return };
                     // A search tries again and says so. The checkpoint is here to keep its sync off a request's path.
                     _ = files.index.catch_up(&files.database);

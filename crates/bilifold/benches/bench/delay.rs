@@ -8,6 +8,8 @@ use bilifold_sim::{Agent, Conversation, Format, Message, Profile, Role};
 use crate::rig::{Serve, post, quantile, sink};
 
 const MEGABYTES: [f64; 5] = [0.1, 1.0, 4.0, 16.0, 160.0];
+/// The first is the first sight, and the median is that of the rest.
+const REQUESTS: usize = 22;
 
 /// Adds messages up to and including the next one that a request can end with.
 pub fn grow(agent: &mut Agent, script: &mut impl Iterator<Item = Message>) {
@@ -34,7 +36,7 @@ pub fn run() {
             let home = tempfile::tempdir().unwrap();
             let proxy = Serve::start(upstream, home.path());
             let (mut floor, mut through) = (Vec::new(), Vec::new());
-            for _ in 0..if megabytes > 100.0 { 8 } else { 22 } {
+            for _ in 0..REQUESTS {
                 grow(&mut agent, &mut script);
                 let body = agent.body().to_string();
                 floor.push(post(upstream, &agent.path(), "", body.as_bytes()));

@@ -137,20 +137,19 @@ pub fn run() {
         }
         run.push(&on_the_wire(&mut agent, message));
     }
-    let tenth = |samples: &[f64], number: usize| {
-        samples[(number - 1) * CALLS / 10..number * CALLS / 10].iter().sum::<f64>() / (CALLS / 10) as f64
-    };
+    let tenth = |number: usize| (number - 1) * CALLS / 10..number * CALLS / 10;
+    let mean = |samples: &[f64]| samples.iter().sum::<f64>() / samples.len() as f64;
     println!(
         "{} calls, {:.2} billion tokens of input, {} blocks.",
         contexts.len(),
         contexts.iter().sum::<f64>() / 1e9,
         run.session.conversation.blocks.len()
     );
-    let (early, late) = (tenth(&contexts, 2), tenth(&contexts, 10));
+    let (early, late) = (mean(&contexts[tenth(2)]), mean(&contexts[tenth(10)]));
     println!("Mean context: {early:.0} tokens in the second tenth, {late:.0} in the last ({:.2}).", late / early);
-    let (early, late) = (tenth(&times, 2), tenth(&times, 10));
+    let (early, late) = (quantile(&times[tenth(2)], 0.5), quantile(&times[tenth(10)], 0.5));
     println!(
-        "Mean time a step: {early:.2} ms in the second tenth, {late:.2} in the last ({:.2}); worst {:.0} ms.",
+        "Median time a step: {early:.2} ms in the second tenth, {late:.2} in the last ({:.2}); worst {:.0} ms.",
         late / early,
         quantile(&times, 1.0)
     );
