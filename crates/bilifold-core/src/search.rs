@@ -4,7 +4,7 @@
 //! message. Rarity is counted within the conversation, so other conversations have no say in the order.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 
 use memchr::memmem::Finder;
@@ -20,7 +20,7 @@ use crate::text::one_line;
 const QUERY_BYTES: usize = 4000;
 const MOST_TERMS: usize = 24;
 /// A term in more steps than this is common; only its newest steps are listed.
-const MOST_STEPS_PER_TERM: usize = 600;
+const MOST_STEPS_PER_TERM: usize = 400;
 /// How many steps are read beyond the number of hits asked for.
 const SPARE_CANDIDATES: usize = 24;
 /// How many steps are read where the index is no help.
@@ -80,6 +80,7 @@ pub fn search(recall: Recall, query: &str, limit: usize) -> Vec<Hit> {
 
     let paths: Vec<_> = recall.conversation.paths().collect();
     let (mut terms, candidates) = candidates(recall, &paths, &words, limit.saturating_add(SPARE_CANDIDATES));
+    let summaries = likely_summaries(recall, &terms, limit.saturating_add(SPARE_CANDIDATES));
     // The query as typed outranks its words in any order, and is all there is to a query of punctuation.
     if words != [phrase] {
         terms.push(Term {
@@ -96,7 +97,7 @@ pub fn search(recall: Recall, query: &str, limit: usize) -> Vec<Hit> {
             hits.extend(hit.map(|hit| Hit { score: hit.score * if folded { 1.0 } else { IN_VIEW }, ..hit }));
         }
     }
-    for (block, text) in likely_summaries(recall, &terms, limit.saturating_add(SPARE_CANDIDATES)) {
+    for (block, text) in summaries {
         hits.extend(judge(&terms, Id::Block(block), "summary".into(), &text));
     }
     hits.sort_by(|one, other| other.score.total_cmp(&one.score));
@@ -124,7 +125,7 @@ pub(crate) fn places(recall: Recall, paths: &[&[Node]], words: &[&str], most: us
 /// Weighs the terms by their rarity, and picks the steps to read.
 fn candidates<'w>(recall: Recall, paths: &[&[Node]], words: &[&'w str], wanted: usize) -> (Vec<Term<'w>>, Vec<Place>) {
     let steps = paths.iter().map(|path| path.len()).sum::<usize>() as f64;
-    let mut scores = HashMap::<Place, f64>::new();
+    let mut scores = foldhash::HashMap::<Place, f64>::default();
     let (mut terms, mut common, mut indexed) = (Vec::new(), Vec::new(), !words.is_empty());
     let mut credit =
         |places: &[Place], weight: f64| places.iter().for_each(|&place| *scores.entry(place).or_default() += weight);
@@ -178,7 +179,7 @@ fn likely_summaries(recall: Recall, terms: &[Term], wanted: usize) -> Vec<(Block
         (held.map(|term| term.weight).sum::<f64>(), block)
     };
     let mut blocks: Vec<_> =
-        recall.conversation.known_blocks().map(weigh).filter(|(weight, _)| *weight > 0.0).collect();
+        recall.conversation.known_blocks().map(weigh).filter(|(weight, _)| *weight > 0.0 || terms.is_empty()).collect();
     blocks.sort_by(|one, other| other.0.total_cmp(&one.0).then(other.1.id.cmp(&one.1.id)));
     blocks.into_iter().take(wanted).map(|(_, block)| (block.id, text(block))).collect()
 }
