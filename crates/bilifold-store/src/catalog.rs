@@ -1,5 +1,8 @@
 //! The list of conversations, and the orders that commands leave for them.
 
+use std::collections::HashSet;
+use std::path::Path;
+
 use bilifold_core::orders::Order;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::Serialize;
@@ -33,7 +36,9 @@ pub struct About {
 pub struct Listed {
     /// Its row, which [`Store::load`] takes.
     pub row: i64,
-    /// Its names.
+    /// What the user calls it: the session's id for the newest main conversation under it, and else [`Self::numbered`].
+    pub name: String,
+    /// What its host calls it, and where it belongs.
     #[serde(flatten)]
     pub about: About,
     /// How many steps its path has.
@@ -42,6 +47,37 @@ pub struct Listed {
     pub created: i64,
     /// When it was last saved.
     pub updated: i64,
+}
+
+impl Listed {
+    /// `ID@NUMBER`, which names it among the conversations that share a session's id.
+    pub fn numbered(&self) -> String {
+        format!("{}@{}", self.about.session, self.row)
+    }
+
+    /// The conversation that goes by `name`, or the one main conversation whose id starts so.
+    pub fn choose<'a>(list: &'a [Self], name: &str) -> Result<&'a Self> {
+        // A numbered name must not stop working when its conversation becomes the newest under the id.
+        let exact = list.iter().find(|listed| listed.name == name || listed.numbered() == name);
+        let is_main = |listed: &&Self| listed.name == listed.about.session;
+        let mut similar =
+            list.iter().filter(is_main).filter(|listed| !name.is_empty() && listed.name.starts_with(name));
+        match (exact, similar.next(), similar.next()) {
+            (Some(listed), ..) | (None, Some(listed), None) => Ok(listed),
+            (None, None, _) => Err(Error::NoSuchSession(name.into())),
+            _ => Err(Error::AmbiguousSession(name.into())),
+        }
+    }
+
+    /// The project's directory.
+    pub fn directory(&self) -> Option<&Path> {
+        self.about.directory.as_deref().map(Path::new)
+    }
+
+    /// Whether it has a parent, or shares its id with a main conversation.
+    pub fn is_sub_agent(&self) -> bool {
+        self.about.parent.is_some() || self.name != self.about.session
+    }
 }
 
 fn listed(row: &Row) -> rusqlite::Result<Listed> {
@@ -54,7 +90,14 @@ fn listed(row: &Row) -> rusqlite::Result<Listed> {
         directory: row.get(6)?,
         title: row.get(7)?,
     };
-    Ok(Listed { row: row.get(0)?, about, steps: count(row, 8)?, created: row.get(9)?, updated: row.get(10)? })
+    Ok(Listed {
+        row: row.get(0)?,
+        name: about.session.clone(),
+        about,
+        steps: count(row, 8)?,
+        created: row.get(9)?,
+        updated: row.get(10)?,
+    })
 }
 
 pub(crate) fn one(db: &Connection, row: i64) -> Result<Option<Listed>> {
@@ -74,30 +117,27 @@ pub(crate) fn orders(db: &Connection, conversation: i64, after: i64) -> Result<V
 }
 
 impl Store {
-    /// Every conversation, newest first. Sub-agents are conversations of their own.
+    /// Every conversation, newest first. Sub-agents are conversations of their own. Where there is no store, none is made.
     pub fn list(&self) -> Result<Vec<Listed>> {
+        if !self.path().try_exists()? {
+            return Ok(Vec::new());
+        }
         let sql = format!("SELECT {COLUMNS} FROM conversations ORDER BY updated DESC, row DESC");
-        self.database().with(|db| Ok(db.prepare_cached(&sql)?.query_map([], listed)?.collect::<Result<_, _>>()?))
+        let mut list: Vec<_> = self
+            .database()
+            .with(|db| Ok(db.prepare_cached(&sql)?.query_map([], listed)?.collect::<Result<_, _>>()?))?;
+        let mut taken = HashSet::new();
+        for listed in &mut list {
+            if !listed.about.agent.is_empty() || !taken.insert(listed.about.session.clone()) {
+                listed.name = listed.numbered();
+            }
+        }
+        Ok(list)
     }
 
-    /// The conversation with a session id, or with the only id that starts so. Of several under one id, the main one.
-    pub fn resolve(&self, session: &str) -> Result<Listed> {
-        let mut found = self.list()?;
-        let is_exact = found.iter().any(|listed| listed.about.session == session);
-        found.retain(|listed| {
-            if is_exact {
-                listed.about.session == session
-            } else {
-                !session.is_empty() && listed.about.session.starts_with(session)
-            }
-        });
-        if found.iter().any(|listed| listed.about.session != found[0].about.session) {
-            return Err(Error::AmbiguousSession(session.into()));
-        }
-        found
-            .into_iter()
-            .min_by_key(|listed| !listed.about.agent.is_empty())
-            .ok_or_else(|| Error::NoSuchSession(session.into()))
+    /// The conversation that [`Listed::choose`] picks among them all.
+    pub fn resolve(&self, name: &str) -> Result<Listed> {
+        Listed::choose(&self.list()?, name).cloned()
     }
 
     /// Leaves an order, which the conversation's next request obeys.

@@ -11,6 +11,7 @@ mod memory;
 mod orders;
 mod output;
 mod replay;
+mod serving;
 mod snapshot;
 mod status;
 mod top;

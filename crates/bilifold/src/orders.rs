@@ -7,9 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use bilifold_core::conversation::Conversation;
 use bilifold_core::ids::BlockId;
 use bilifold_core::orders::Order;
-use bilifold_store::{Home, Store};
+use bilifold_store::{Home, Listed, Store};
 
-use crate::memory::{Memory, Named};
+use crate::memory::Memory;
 use crate::snapshot::{Saved, Snapshot, Warn};
 
 /// A summary stays in every request from now on, so one of this size is a mistake.
@@ -45,7 +45,7 @@ pub fn leave(store: &Store, row: i64, conversation: &Conversation, order: &Order
 pub fn compact(
     home: &Home,
     memory: &Memory,
-    named: &Named,
+    named: &Listed,
     focus: Option<String>,
     warn: Warn,
 ) -> Result<Result<Saved>> {
@@ -55,7 +55,7 @@ pub fn compact(
         None => snapshot.save_in_data_folder(home),
     });
     // A fold loses nothing, so a project that cannot be written to is no reason to refuse it.
-    memory.store.order(named.listed.row, &Order::Compact { focus })?;
+    memory.store.order(named.row, &Order::Compact { focus })?;
     Ok(saved)
 }
 

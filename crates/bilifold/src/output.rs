@@ -31,6 +31,11 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     bilifold_core::text::one_line(&plain(text), limit)
 }
 
+/// A count with its noun: `1 call`, `2 calls`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// Control characters, and the marks that reorder the text around them.
 fn steers_terminal(character: char) -> bool {
     character.is_control() && !matches!(character, '\n' | '\t')

@@ -123,14 +123,18 @@ fn input(value: &Value) -> CstInputValue {
     }
 }
 
-/// Replaces the file in one step. Where the path is a link, as in a dotfiles set-up, the link stays.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
+/// Replaces a file in one step, so that nobody reads half of it. A new file is its owner's alone, and an old one keeps
+/// its permissions. Where the path is a link, as in a dotfiles set-up, the link stays.
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
     let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
     let target = std::iter::successors(Some(path.into()), follow).take(LINK_LIMIT).last().unwrap_or(path.into());
-    if fs::metadata(&target).is_ok_and(|metadata| metadata.permissions().readonly()) {
-        return Err(io::Error::other("the file is read-only"));
-    }
     let mut draft = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&target))?;
+    if let Ok(old) = fs::metadata(&target) {
+        if old.permissions().readonly() {
+            return Err(io::Error::other("the file is read-only"));
+        }
+        draft.as_file().set_permissions(old.permissions())?;
+    }
     draft.write_all(text.as_bytes())?;
     draft.as_file().sync_all()?;
     draft.persist(target)?;

@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 use std::{env, fmt, fs};
 
 use bilifold_core::settings::Settings;
-pub use file::{FileError, read_object};
+pub use file::{FileError, read_object, replace};
 pub use options::{Invalid, Kind, OPTIONS, Setting};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};

@@ -7,8 +7,7 @@ use bilifold_store::Home;
 use ratatui::style::{Color, Style};
 
 use crate::doctor::{self, Finding, Level};
-use crate::output::{self, excerpt, tint};
-use crate::status::text::count;
+use crate::output::{self, count, excerpt, tint};
 
 /// Check the config, the store and the hosts, and say how to mend each fault
 #[derive(clap::Args)]

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use bilifold_core::text::one_line;
-use bilifold_store::Home;
+use bilifold_store::{Error, Home, Listed};
 use jiff::{Span, Timestamp};
 
-use crate::memory::{self, Memory, Named};
+use crate::memory::{self, Memory};
 use crate::{output, snapshot};
 
 /// Remove conversations for good, with their sub-agents
@@ -41,16 +41,12 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let home = Home::locate()?;
         let memory = Memory::open(&home)?;
-        let is_known =
-            |id: &&String| memory.all.iter().any(|named| named.name == **id || named.listed.about.session == **id);
-        if let Some(unknown) = self.sessions.iter().find(|id| !is_known(id)) {
-            return Err(memory::no_such(unknown));
-        }
         let mut doomed = memory.families(self.sessions.iter().map(String::as_str));
-        let rows: HashSet<_> = doomed.iter().map(|named| named.listed.row).collect();
-        doomed.extend(
-            memory.all.iter().filter(|named| self.sessions.contains(&named.name) && !rows.contains(&named.listed.row)),
-        );
+        for id in &self.sessions {
+            if !doomed.iter().any(|named| named.about.session == *id || named.name == *id) {
+                doomed.push(memory.exactly(id).ok_or_else(|| Error::NoSuchSession(id.clone()))?);
+            }
+        }
         remove(&home, &memory, &doomed)
     }
 }
@@ -59,15 +55,17 @@ impl PruneArgs {
     pub fn run(self) -> Result<ExitCode> {
         let home = Home::locate()?;
         let memory = Memory::open(&home)?;
-        let recent = memory.all.iter().filter(|named| named.updated() >= self.older_than);
-        let in_use = recent.flat_map(|named| [Some(&named.listed.about.session), named.listed.about.parent.as_ref()]);
+        let recent = memory.all.iter().filter(|named| memory::time(named.updated) >= self.older_than);
+        let in_use = recent.flat_map(|named| [Some(&named.about.session), named.about.parent.as_ref()]);
         let kept: HashSet<_> =
-            memory.families(in_use.flatten().map(String::as_str)).iter().map(|named| named.listed.row).collect();
-        let doomed: Vec<_> = memory.all.iter().filter(|named| !kept.contains(&named.listed.row)).collect();
-        match () {
-            () if doomed.is_empty() => output::print("No conversation is that old.")?,
-            () if self.dry_run => list("Would remove", &doomed)?,
-            () => return remove(&home, &memory, &doomed),
+            memory.families(in_use.flatten().map(String::as_str)).iter().map(|named| named.row).collect();
+        let doomed: Vec<_> = memory.all.iter().filter(|named| !kept.contains(&named.row)).collect();
+        if doomed.is_empty() {
+            output::print("No conversation is that old.")?;
+        } else if self.dry_run {
+            list("Would remove", &doomed)?;
+        } else {
+            return remove(&home, &memory, &doomed);
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -83,9 +81,9 @@ fn time_ago(age: &str) -> Result<Timestamp, &'static str> {
     then.map(|then| then.timestamp()).ok_or("give a number and a unit, such as 12h, 30d, 8w, 6mo or 1y")
 }
 
-fn remove(home: &Home, memory: &Memory, doomed: &[&Named]) -> Result<ExitCode> {
-    doomed.iter().try_for_each(|named| snapshot::remove_from_data_folder(home, &named.name))?;
-    let rows: Vec<_> = doomed.iter().map(|named| named.listed.row).collect();
+fn remove(home: &Home, memory: &Memory, doomed: &[&Listed]) -> Result<ExitCode> {
+    doomed.iter().try_for_each(|named| snapshot::remove_from_data_folder(home, named))?;
+    let rows: Vec<_> = doomed.iter().map(|named| named.row).collect();
     let hint = "if `bilifold sessions --all` no longer lists them, `bilifold forget --scrub` finishes the removal";
     let steps = memory.store.forget(&rows).map_err(|error| output::failure(error, hint))?;
     list("Removed", doomed)?;
@@ -93,7 +91,7 @@ fn remove(home: &Home, memory: &Memory, doomed: &[&Named]) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn list(verb: &str, conversations: &[&Named]) -> Result<()> {
-    let line = |named: &&Named| format!("{verb} {}  {}", named.name, one_line(&named.listed.about.title, 60));
+fn list(verb: &str, conversations: &[&Listed]) -> Result<()> {
+    let line = |named: &&Listed| format!("{verb} {}  {}", named.name, one_line(&named.about.title, 60));
     conversations.iter().map(line).try_for_each(output::print)
 }

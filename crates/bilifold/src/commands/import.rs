@@ -54,7 +54,10 @@ impl Args {
         for candidate in self.paths.iter().flat_map(|path| candidates(path)) {
             match candidate {
                 Ok(file) => files.push(file),
-                Err(error) => tally.fail(error),
+                Err(error) => match error.path().zip(error.io_error()) {
+                    Some((path, cause)) => tally.fail(format_args!("{}: {cause}", path.display())),
+                    None => tally.fail(error),
+                },
             }
         }
         let style = ProgressStyle::with_template("{wide_bar} {percent:>3}% {msg}")?;

@@ -12,8 +12,6 @@ mod launch;
 mod mcp;
 mod orders;
 mod plugin_proxy;
-#[cfg(test)]
-mod reference;
 mod replay;
 mod search;
 mod serve;
@@ -22,6 +20,8 @@ mod settings;
 mod show;
 mod snapshot;
 mod status;
+#[cfg(test)]
+mod tests;
 mod top;
 
 use std::process::ExitCode;

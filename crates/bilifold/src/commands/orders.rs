@@ -64,9 +64,9 @@ fn message(text: &str) -> Result<Ref, &'static str> {
 impl Target {
     /// Leaves the order that `make` gives, if it gives one.
     fn order(&self, make: impl FnOnce(&Store, i64, &Conversation) -> Result<Option<Order>>) -> Result<ExitCode> {
-        let memory = Memory::open(&Home::locate()?).map_err(super::status::unreadable)?;
+        let memory = Memory::open(&Home::locate()?)?;
         let named = memory.choose(self.session.as_deref())?;
-        let (store, row, conversation) = (&memory.store, named.listed.row, memory.load(named)?);
+        let (store, row, conversation) = (&memory.store, named.row, memory.load(named)?);
         let outcome = make(store, row, &conversation).and_then(|order| match order {
             Some(order) => orders::leave(store, row, &conversation, &order),
             None => Ok("the summary is unchanged".into()),

@@ -32,8 +32,8 @@ impl Args {
         options.host = Some(self.host);
         options.directory = env::current_dir().ok();
         options.from = env::var(launch::FROM).ok();
-        let (_runtime, proxy) = launch::start_proxy(options)?;
-        output::print_json(&json!({ "key": key, "url": proxy.url(), "problems": problems }))?;
+        let serving = launch::start_proxy(options)?;
+        output::print_json(&json!({ "key": key, "url": serving.proxy.url(), "problems": problems }))?;
         // A broken pipe means the same as a closed one.
         _ = io::copy(&mut io::stdin(), &mut io::sink());
         Ok(ExitCode::SUCCESS)

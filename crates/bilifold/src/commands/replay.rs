@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result, ensure};
@@ -12,11 +11,10 @@ use bilifold_core::settings::Settings;
 use bilifold_sim::{Message, Role};
 use bilifold_store::{Config, Home};
 use serde_json::json;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
+use crate::output::count;
 use crate::replay::{CAVEAT, Comparison, Stage, Total, page, picture, recording, text};
-use crate::status::text::count;
-use crate::{output, transcript};
+use crate::{output, serving, transcript};
 
 const SEED: u64 = 1;
 /// The exit code of a program that Ctrl-C ended.
@@ -53,12 +51,8 @@ impl Args {
         self.check_files()?;
         let report = Config::load(&Home::locate()?).report();
         report.problems().for_each(output::warn);
-        let stage = Stage { model: self.model(&report.settings)?, settings: report.settings, stop: Arc::default() };
-        for signal in [SIGINT, SIGTERM] {
-            // A second signal ends the program at once.
-            signal_hook::flag::register_conditional_default(signal, stage.stop.clone())?;
-            signal_hook::flag::register(signal, stage.stop.clone())?;
-        }
+        let stage =
+            Stage { model: self.model(&report.settings)?, settings: report.settings, stop: serving::stop_flag()? };
         let sources = self.transcripts.iter().map(|path| Some(path.as_path()));
         let sources: Vec<_> = sources.chain(self.transcripts.is_empty().then_some(None)).collect();
         let (mut all, mut printed) = (Vec::new(), Ok(()));

@@ -44,13 +44,16 @@ impl Args {
             None => &memory.all,
         };
         let found = memory.search(among, &self.query.join(" "), self.limit.into())?;
-        match () {
-            () if self.json => output::print_json(&found)?,
-            () if found.is_empty() && is_local => {
-                output::note("Nothing matches in this project; --all searches every one.")
-            }
-            () if found.is_empty() => output::note("Nothing matches."),
-            () => found.iter().try_for_each(output::print)?,
+        if self.json {
+            output::print_json(&found)?;
+        } else if found.is_empty() {
+            output::note(if is_local {
+                "Nothing matches in this project; --all searches every one."
+            } else {
+                "Nothing matches."
+            });
+        } else {
+            found.iter().try_for_each(output::print)?;
         }
         Ok(ExitCode::SUCCESS)
     }

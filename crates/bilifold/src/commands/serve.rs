@@ -2,37 +2,63 @@
 
 use std::net::SocketAddr;
 use std::process::ExitCode;
+use std::sync::atomic::Ordering;
+use std::thread;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
-use bilifold_proxy::{Options, Proxy, Routes, Url};
+use anyhow::Result;
+use bilifold_proxy::{Options, Routes, Url};
 use bilifold_store::{Config, Home};
+
+use crate::launch::user;
+use crate::serving::{self, Serving};
+use crate::{logging, output};
 
 /// Run the proxy alone, in front of one provider
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  bilifold serve --listen 127.0.0.1:8787 --upstream https://api.anthropic.com")]
 pub struct Args {
     /// The loopback address to listen on
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8787")]
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8787", value_parser = address)]
     listen: SocketAddr,
     /// The provider's base URL; each request's path is added to it
     #[arg(long, value_name = "URL")]
-    upstream: Url,
+    upstream: String,
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
+        let routes = Routes::to(self.upstream()?);
         let home = Home::locate()?;
         let config = Config::load(&home);
-        crate::logging::to_stderr(&config);
-        let mut options = Options::new(Routes::to(self.upstream), home, config);
-        options.on_compaction = Some(crate::snapshot::automatic::on_compaction(&options.home));
-        tokio::runtime::Runtime::new()?.block_on(async {
-            let proxy = Proxy::start(self.listen, options)
-                .await
-                .with_context(|| format!("cannot listen on {}", self.listen))?;
-            tracing::info!("listening on {}", proxy.url());
-            tokio::signal::ctrl_c().await?;
-            Ok(ExitCode::SUCCESS)
-        })
+        logging::to_stderr(&config);
+        let stop = serving::stop_flag()?;
+        let serving = Serving::start(self.listen, Options::new(routes, home, config)).map_err(|error| {
+            let hint = "name another address with --listen; 127.0.0.1:0 takes any free port";
+            output::failure(format_args!("cannot listen on {}: {error}", self.listen), hint)
+        })?;
+        tracing::info!("listening on {}", serving.proxy.url());
+        while !stop.load(Ordering::Relaxed) {
+            thread::sleep(Duration::from_millis(100));
+        }
+        Ok(ExitCode::SUCCESS)
     }
+
+    fn upstream(&self) -> Result<Url> {
+        let hint = "give the provider's base URL, such as https://api.anthropic.com or http://localhost:8080";
+        let url = user::upstream("--upstream", &self.upstream).map_err(|error| output::misuse(error, hint))?;
+        let target =
+            format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+        if address(&target) == Ok(self.listen) {
+            return Err(output::misuse(
+                "--upstream is the proxy's own address, so requests would go in a circle",
+                hint,
+            ));
+        }
+        Ok(url)
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.replace("localhost:", "127.0.0.1:").parse().map_err(|_| "give an address and a port, such as 127.0.0.1:8787")
 }

@@ -51,7 +51,11 @@ impl Args {
             return automatic::save(&home, &hook_session()?, Caller::Claude, warn).map(drop);
         }
         let memory = snapshot::open_memory(&home, warn);
-        let session = self.session.clone().unwrap_or_else(|| snapshot::newest_session(&self.dir, memory.as_ref()));
+        let session = match &self.session {
+            Some(id) if self.auto => id.clone(),
+            Some(given) => snapshot::full_id(given, &self.dir, memory.as_ref()),
+            None => snapshot::newest_session(&self.dir, memory.as_ref()),
+        };
         let saved = match self.auto {
             true => automatic::save(&home, &session, Caller::Opencode(&self.dir), warn)?,
             false => {

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use bilifold_core::json::Json;
-use bilifold_store::Home;
+use bilifold_store::{Home, Listed};
 
-use crate::memory::{Memory, Named};
+use crate::memory::{Memory, unreadable};
 use crate::output;
 use crate::status::Status;
 use crate::status::text::IDLE_LINE;
@@ -37,7 +37,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let memory = Memory::open(&Home::locate()?).map_err(unreadable)?;
+        let memory = Memory::open(&Home::locate()?)?;
         let status = self.choose(&memory)?.map(|named| read(&memory, named)).transpose().map_err(unreadable)?;
         match status {
             _ if self.json => output::print_json(&status)?,
@@ -49,7 +49,7 @@ impl Args {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn choose<'a>(&self, memory: &'a Memory) -> Result<Option<&'a Named>> {
+    fn choose<'a>(&self, memory: &'a Memory) -> Result<Option<&'a Listed>> {
         Ok(match &self.session {
             Some(name) => Some(memory.choose(Some(name))?),
             // A host draws its bar before its first request, and another conversation's figures would mislead.
@@ -59,13 +59,8 @@ impl Args {
     }
 }
 
-/// An error of the store's, with where to turn.
-pub fn unreadable(error: anyhow::Error) -> anyhow::Error {
-    output::failure(error, "`bilifold doctor` says how to mend it")
-}
-
-fn read(memory: &Memory, named: &Named) -> Result<Status> {
-    let (store, row) = (&memory.store, named.listed.row);
+fn read(memory: &Memory, named: &Listed) -> Result<Status> {
+    let (store, row) = (&memory.store, named.row);
     Ok(Status::new(named, &memory.load(named)?, &store.calls(row, 0)?, &store.waiting_orders(row)?))
 }
 

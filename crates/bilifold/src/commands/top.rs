@@ -25,12 +25,12 @@ impl Args {
             return Err(output::misuse("top needs a terminal", "in a script, use `bilifold status --json`"));
         }
         let home = Home::locate()?;
-        let memory = Memory::open(&home).map_err(super::status::unreadable)?;
+        let memory = Memory::open(&home)?;
         let start = match &self.session {
             Some(name) => Some(memory.choose(Some(name))?),
             None => memory.newest(Path::new(".")),
         };
-        let outcome = top::run(&mut ratatui::try_init()?, &home, start.map(|named| named.listed.row));
+        let outcome = top::run(&mut ratatui::try_init()?, &home, start.map(|named| named.row));
         ratatui::restore();
         outcome.map(|()| ExitCode::SUCCESS)
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use bilifold_store::{Error, Home, Store};
 
 use super::Notes;
-use crate::status::text::count;
+use crate::output::count;
 
 pub(super) fn examine(notes: &mut Notes, home: &Home) {
     notes.subject = "store";

@@ -54,7 +54,7 @@ impl Arguments {
             }
             Some((place, _)) if place.start > 0 => Ok(None),
             None if !self.starts_with_any(&[name]) => Ok(None),
-            _ => anyhow::bail!("{name} needs a value"),
+            _ => Err(crate::output::misuse(format!("{name} needs a value"), "`bilifold sessions --all` lists the ids")),
         }
     }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use bilifold_store::Home;
+use bilifold_store::config::replace;
 use jsonc_parser::cst::{CstNode, CstRootNode};
 use serde::{Deserialize, Serialize};
 
@@ -49,9 +50,9 @@ pub fn install(home: &Home, locate: Locate) -> Result<Outcome> {
     let before = user::text(&entry.file)?;
     let edit = entry.add_to(before.as_deref()).with_context(|| entry.cannot_edit())?;
     if let Some((after, undo)) = &edit {
-        plugins::replace(&entry.undo_file(home), &serde_json::to_string(undo)?)?;
+        replace(&entry.undo_file(home), &serde_json::to_string(undo)?)?;
         entry.file.parent().map_or(Ok(()), fs::create_dir_all).with_context(|| entry.cannot_edit())?;
-        plugins::replace(&entry.file, after).with_context(|| entry.cannot_edit())?;
+        replace(&entry.file, after).with_context(|| entry.cannot_edit())?;
     }
     Ok(Outcome { file: entry.file, changed: edit.is_some() })
 }
@@ -68,7 +69,7 @@ pub fn uninstall(home: &Home, locate: Locate) -> Result<Outcome> {
     if changed && after.is_empty() && undo.made_file {
         fs::remove_file(&entry.file).with_context(|| entry.cannot_edit())?;
     } else if changed {
-        plugins::replace(&entry.file, &after).with_context(|| entry.cannot_edit())?;
+        replace(&entry.file, &after).with_context(|| entry.cannot_edit())?;
     }
     _ = fs::remove_file(undo_file);
     Ok(Outcome { file: entry.file, changed })

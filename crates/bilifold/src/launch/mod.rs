@@ -24,11 +24,13 @@ use std::{env, iter};
 
 use anyhow::{Context, Result};
 pub use arguments::Arguments;
-use bilifold_proxy::{Options, Proxy, Routes};
+use bilifold_proxy::{Options, Routes};
 use bilifold_store::{Config, Home};
-pub use rehearsal::{Outlook, recorded_binary, rehearse};
-use tokio::runtime::Runtime;
+pub use plugins::recorded_binary;
+pub use rehearsal::{Outlook, rehearse};
 
+use crate::memory::Memory;
+use crate::serving::Serving;
 use crate::{logging, output};
 
 /// Tells the plugins and hooks where this binary is.
@@ -106,28 +108,25 @@ pub fn launch(host: &Host, program: &OsStr, args: Arguments, from: Option<String
     Ok(process::end_like(status))
 }
 
-/// Starts a proxy on a free loopback port. It runs for as long as both values live.
-pub fn start_proxy(mut options: Options) -> Result<(Runtime, Proxy)> {
+/// Starts a proxy on a free loopback port, for a host that owns the terminal.
+pub fn start_proxy(options: Options) -> Result<Serving> {
     logging::to_file(&options.home, &options.config);
-    options.on_compaction = Some(crate::snapshot::automatic::on_compaction(&options.home));
-    let runtime = Runtime::new()?;
-    let proxy = runtime.block_on(Proxy::start((Ipv4Addr::LOCALHOST, 0).into(), options));
-    Ok((runtime, proxy.context("cannot start the proxy")?))
+    Serving::start((Ipv4Addr::LOCALHOST, 0).into(), options).context("cannot start the proxy")
 }
 
 impl Launch {
     fn carry_out(&mut self, host: &Host, from: Option<String>) -> Result<ExitStatus> {
         let (status, used) = match (host.plan)(self)? {
             Plan::Proxy(routes, wiring) => {
-                let (_runtime, proxy) = start_proxy(self.options(host, routes, from))?;
+                let serving = start_proxy(self.options(host, routes, from))?;
                 self.prepare_environment()?;
-                wiring(self, &proxy.url())?;
-                (self.run()?, proxy.requests() > 0)
+                wiring(self, &serving.proxy.url())?;
+                (self.run()?, serving.proxy.requests() > 0)
             }
             Plan::Plugin => {
                 // A plugin goes on without a proxy that cannot start, so a wrong `--from` has to fail here.
                 if from.is_some() {
-                    start_proxy(self.options(host, Routes::default(), from.clone()))?;
+                    Memory::open(&self.home)?.choose(from.as_deref())?;
                 }
                 let receipt = self.scratch.join("receipt");
                 self.prepare_environment()?;

@@ -1,13 +1,15 @@
 //! The files that hosts load: the opencode plugin, the pi extension, and Claude Code's hook and skill.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
 use bilifold_store::Home;
+use bilifold_store::config::replace;
 
 const FOLDER: &str = "plugins";
+/// `proxy.js` reads this file.
+const BINARY_PATH: &str = "binary-path";
 
 macro_rules! embed {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../plugins/", $name)))),*] };
@@ -36,7 +38,12 @@ pub fn unpack(home: &Home) -> Result<PathBuf> {
 
 /// Leaves word of where this binary is, for a host that no launcher starts.
 pub fn record_binary(home: &Home) -> Result<()> {
-    write(home, "binary-path", &env::current_exe()?.to_string_lossy())
+    write(home, BINARY_PATH, &env::current_exe()?.to_string_lossy())
+}
+
+/// Where `bilifold install` has told the plugins to look for the binary.
+pub fn recorded_binary(home: &Home) -> Option<PathBuf> {
+    fs::read_to_string(folder(home).join(BINARY_PATH)).ok().map(PathBuf::from)
 }
 
 fn write(home: &Home, name: &str, text: &str) -> Result<()> {
@@ -45,19 +52,7 @@ fn write(home: &Home, name: &str, text: &str) -> Result<()> {
         return Ok(());
     }
     let parent = Path::new(FOLDER).join(name).parent().map(Path::to_owned).unwrap_or_default();
-    let made = home.private_folder(parent).map_err(Into::into);
-    made.and_then(|_| replace(&path, text)).with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// Replaces a file in one step, so that a host never reads half of it. Its permissions and links to it stay.
-pub fn replace(path: &Path, text: &str) -> Result<()> {
-    let path = fs::canonicalize(path).unwrap_or(path.to_owned());
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().context("the path has no folder")?)?;
-    file.write_all(text.as_bytes())?;
-    if let Ok(old) = fs::metadata(&path) {
-        anyhow::ensure!(!old.permissions().readonly(), "the file is read-only");
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.persist(&path)?;
-    Ok(())
+    home.private_folder(parent)
+        .and_then(|_| replace(&path, text))
+        .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -1,14 +1,13 @@
 //! What a launcher would do, found out without running anything.
 
-use std::path::PathBuf;
+use std::env;
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::Result;
 use bilifold_proxy::Url;
 use bilifold_store::Home;
 
-use super::{Arguments, Host, Launch, Plan, plugins, private_scratch};
+use super::{Arguments, Host, Launch, Plan, private_scratch};
 
 /// Where a host's requests would go.
 pub enum Outlook {
@@ -40,9 +39,4 @@ pub fn rehearse(host: &Host) -> Result<Outlook> {
         Plan::Direct(reason) => return Ok(Outlook::Direct(reason)),
     };
     Ok(Outlook::Proxied { upstreams, window_ceiling: launch.window_ceiling })
-}
-
-/// Where `bilifold install` has told the plugins to look for the binary.
-pub fn recorded_binary(home: &Home) -> Option<PathBuf> {
-    fs::read_to_string(plugins::folder(home).join("binary-path")).ok().map(PathBuf::from)
 }

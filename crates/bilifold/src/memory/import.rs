@@ -1,25 +1,28 @@
 //! Puts a transcript into the store, by the road that a request takes.
 
 use anyhow::{Context, Result};
+use bilifold_core::digest::Digest;
 use bilifold_core::history::{History, Layout};
 use bilifold_core::json::quote;
-use bilifold_store::{About, Session, Store};
+use bilifold_store::{About, Session, Store, opening_of};
 use bilifold_wire::ANTHROPIC;
 use jiff::Timestamp;
 
 use crate::transcript::{Body, Message, Reply, Transcript};
 
+/// The `agent` under which the part of a conversation is stored that went on without the proxy.
+const SEQUEL: &str = "imported";
+
 pub enum Outcome {
     /// This many steps were new to the conversation.
     Added(usize),
     Unchanged,
-    /// The proxy has its own record, with blocks and exact bytes, which a transcript must not replace.
+    /// The proxy has recorded all of it.
     Recorded,
 }
 
 /// Stores what is new. Messages without a time get that of the one before, or else `undated`.
 pub fn import(store: &Store, transcript: &Transcript, undated: Timestamp) -> Result<Outcome> {
-    let messages = &transcript.messages;
     let directory = transcript.directory.clone().map_or_else(std::env::current_dir, Ok)?;
     let about = About {
         session: transcript.id.clone(),
@@ -28,22 +31,52 @@ pub fn import(store: &Store, transcript: &Transcript, undated: Timestamp) -> Res
         directory: Some(directory.to_string_lossy().into()),
         ..About::default()
     };
+    let known = load(store, &about, None)?;
+    // The proxy's own record has blocks and exact bytes, which a transcript must not replace.
+    let Some(record) = known.as_ref().filter(|known| known.conversation.state.calls > 0) else {
+        return add(store, &transcript.messages, undated, |_| Ok(known.unwrap_or_else(|| Session::new(about))));
+    };
+    let listed = store.list()?.into_iter().find(|listed| Some(listed.row) == record.row());
+    let Some(messages) = listed.and_then(|listed| sequel(&transcript.messages, super::time(listed.updated))) else {
+        return Ok(Outcome::Recorded);
+    };
+    let about = About { agent: SEQUEL.into(), ..about };
+    add(store, messages, undated, |opening| {
+        Ok(load(store, &about, Some(opening))?.unwrap_or_else(|| Session::new(about)))
+    })
+}
+
+fn load(store: &Store, about: &About, opening: Option<Digest>) -> Result<Option<Session>> {
+    Ok(store.find_named(about, opening)?.map(|row| store.load(row)).transpose()?.flatten())
+}
+
+/// What went on after `recorded`, from the start of its turn, if a model was called at all.
+fn sequel(messages: &[Message], recorded: Timestamp) -> Option<&[Message]> {
+    let is_reply = |message: &Message| matches!(message.body, Body::Assistant(_));
+    // A host notes the last reply a little after the proxy has.
+    let first = messages.iter().position(|message| !is_reply(message) && message.time > Some(recorded))?;
+    let turn = messages[..=first].iter().rposition(|message| matches!(message.body, Body::User(_))).unwrap_or(0);
+    messages[first..].iter().any(is_reply).then_some(&messages[turn..])
+}
+
+/// Adds messages to the conversation that `find` gives for their opening.
+fn add(
+    store: &Store,
+    messages: &[Message],
+    undated: Timestamp,
+    find: impl FnOnce(Digest) -> Result<Session>,
+) -> Result<Outcome> {
     let first = messages.iter().find_map(|message| message.time).unwrap_or(undated);
     let carry = |last: &mut Timestamp, message: &Message| {
         *last = message.time.unwrap_or(*last);
         Some(last.as_millisecond())
     };
     let times: Vec<_> = messages.iter().scan(first, carry).collect();
-
-    let known = store.find_named(&about, None)?.map(|row| store.load(row)).transpose()?.flatten();
-    let mut session = known.unwrap_or_else(|| Session::new(about));
-    if session.conversation.state.calls > 0 {
-        return Ok(Outcome::Recorded);
-    }
-    let before = session.conversation.path.clone();
     let bytes = format!("[{}]", messages.iter().map(on_the_wire).collect::<Vec<_>>().join(",")).into_bytes();
     let (layout, _) = Layout::read(ANTHROPIC, &bytes, &Layout::default()).context("its messages cannot be stored")?;
     let history = History { shapes: ANTHROPIC, bytes: &bytes, layout: &layout };
+    let mut session = find(opening_of(history))?;
+    let before = session.conversation.path.clone();
     store.attach(&mut session, history, |_, _| Vec::new())?;
 
     let path = &session.conversation.path;

@@ -12,51 +12,25 @@ use bilifold_core::conversation::Conversation;
 use bilifold_core::ids::Id;
 use bilifold_core::path::Node;
 use bilifold_core::recall::{Recall, Restored};
-use bilifold_store::{Home, Listed, Store};
+use bilifold_store::{Error, Home, Listed, Store};
 use jiff::Timestamp;
 
 use crate::output;
 
+/// The store, and its conversations as they were when it was opened.
 pub struct Memory {
     pub store: Store,
     /// Every conversation, newest first.
-    pub all: Vec<Named>,
-}
-
-/// A conversation with the name that commands know it by.
-pub struct Named {
-    /// The session's id. Sub-agents that share it with the main conversation are `ID@NUMBER`.
-    pub name: String,
-    pub listed: Listed,
-}
-
-impl Named {
-    pub fn updated(&self) -> Timestamp {
-        time(self.listed.updated)
-    }
-
-    pub fn directory(&self) -> Option<&Path> {
-        self.listed.about.directory.as_deref().map(Path::new)
-    }
-
-    pub fn is_sub_agent(&self) -> bool {
-        self.listed.about.parent.is_some() || self.name != self.listed.about.session
-    }
+    pub all: Vec<Listed>,
 }
 
 impl Memory {
     /// Lists the conversations. Where there is no store, none is made.
     pub fn open(home: &Home) -> Result<Self> {
         let store = Store::new(home);
-        let listed = if store.path().exists() { store.list() } else { Ok(Vec::new()) };
-        let listed = listed.with_context(|| format!("cannot read {}", store.path().display()))?;
-        let mut taken = HashSet::new();
-        let name = |listed: Listed| {
-            let is_main = listed.about.agent.is_empty() && taken.insert(listed.about.session.clone());
-            let number = if is_main { String::new() } else { format!("@{}", listed.row) };
-            Named { name: format!("{}{number}", listed.about.session), listed }
-        };
-        Ok(Self { store, all: listed.into_iter().map(name).collect() })
+        let all =
+            store.list().with_context(|| format!("cannot read {}", store.path().display())).map_err(unreadable)?;
+        Ok(Self { store, all })
     }
 
     /// Keeps only the conversations of the project that holds `directory`.
@@ -71,12 +45,12 @@ impl Memory {
         self
     }
 
-    pub fn exactly(&self, name: &str) -> Option<&Named> {
+    pub fn exactly(&self, name: &str) -> Option<&Listed> {
         self.all.iter().find(|named| named.name == name)
     }
 
     /// The newest main conversation of this very directory, or else of its project.
-    pub fn newest(&self, directory: &Path) -> Option<&Named> {
+    pub fn newest(&self, directory: &Path) -> Option<&Listed> {
         let newest_by = |place: fn(&Path) -> PathBuf| {
             let wanted = Some(place(directory));
             self.all.iter().find(|named| !named.is_sub_agent() && named.directory().map(place) == wanted)
@@ -85,26 +59,18 @@ impl Memory {
     }
 
     /// The conversation with a name, or with the only id that starts so. With no name, the newest one here.
-    pub fn choose(&self, name: Option<&str>) -> Result<&Named> {
-        let Some(name) = name else {
-            let hint = "name one with --session; `bilifold sessions --all` lists them";
-            return self
-                .newest(Path::new("."))
-                .ok_or_else(|| output::failure("this project has no conversation yet", hint));
-        };
-        let starts = |named: &&Named| {
-            !name.is_empty() && named.name == named.listed.about.session && named.name.starts_with(name)
-        };
-        let mut similar = self.all.iter().filter(starts);
-        match (self.exactly(name), similar.next(), similar.next()) {
-            (Some(named), ..) | (None, Some(named), None) => Ok(named),
-            (None, None, _) => Err(no_such(name)),
-            _ => Err(output::failure(format_args!("several ids start with {name:?}"), "give more of the id")),
+    pub fn choose(&self, name: Option<&str>) -> Result<&Listed> {
+        let hint = "name one with --session; `bilifold sessions --all` lists them";
+        match name {
+            Some(name) => Ok(Listed::choose(&self.all, name)?),
+            None => {
+                self.newest(Path::new(".")).ok_or_else(|| output::failure("this project has no conversation yet", hint))
+            }
         }
     }
 
-    pub fn load(&self, named: &Named) -> Result<Conversation> {
-        Ok(self.store.load(named.listed.row)?.ok_or_else(|| no_such(&named.name))?.conversation)
+    pub fn load(&self, named: &Listed) -> Result<Conversation> {
+        Ok(self.store.load(named.row)?.ok_or_else(|| Error::NoSuchSession(named.name.clone()))?.conversation)
     }
 
     pub fn recall<T>(&self, conversation: &Conversation, job: impl FnOnce(Recall) -> T) -> T {
@@ -112,7 +78,7 @@ impl Memory {
     }
 
     /// The original of `REF` or `SESSION/REF`. A bare ref is one of `session`, or of the newest conversation here.
-    pub fn restore(&self, address: &str, session: Option<&str>, full: bool) -> Result<(&Named, Id, Restored)> {
+    pub fn restore(&self, address: &str, session: Option<&str>, full: bool) -> Result<(&Listed, Id, Restored)> {
         let (session, id) = address.rsplit_once('/').map_or((session, address), |(session, id)| (Some(session), id));
         let id = id.parse().map_err(|error| output::misuse(error, "`bilifold search` gives refs"))?;
         let named = self.choose(session)?;
@@ -121,15 +87,15 @@ impl Memory {
     }
 
     /// The conversations under these session ids, and the sub-agents below them.
-    pub fn families<'a>(&'a self, sessions: impl IntoIterator<Item = &'a str>) -> Vec<&'a Named> {
+    pub fn families<'a>(&'a self, sessions: impl IntoIterator<Item = &'a str>) -> Vec<&'a Listed> {
         let mut ids: HashSet<_> = sessions.into_iter().collect();
         loop {
-            let belongs = |named: &&Named| {
-                let about = &named.listed.about;
+            let belongs = |named: &&Listed| {
+                let about = &named.about;
                 ids.contains(&*about.session) || about.parent.as_deref().is_some_and(|parent| ids.contains(parent))
             };
             let (found, known): (Vec<_>, _) = (self.all.iter().filter(belongs).collect(), ids.len());
-            ids.extend(found.iter().map(|named| named.listed.about.session.as_str()));
+            ids.extend(found.iter().map(|named| named.about.session.as_str()));
             if ids.len() == known {
                 return found;
             }
@@ -137,8 +103,9 @@ impl Memory {
     }
 }
 
-pub fn no_such(name: &str) -> anyhow::Error {
-    output::failure(format_args!("no conversation has the id {name:?}"), "`bilifold sessions --all` lists them")
+/// An error of the store's, with where to turn.
+pub fn unreadable(error: anyhow::Error) -> anyhow::Error {
+    output::failure(error, "`bilifold doctor` says how to mend it")
 }
 
 /// A time of the store's.

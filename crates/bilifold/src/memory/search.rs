@@ -6,10 +6,11 @@ use std::fmt;
 use anyhow::Result;
 use bilifold_core::search::{Hit, search};
 use bilifold_core::terms;
+use bilifold_store::Listed;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Memory, Named};
+use super::Memory;
 
 #[derive(Serialize)]
 pub struct Found {
@@ -29,7 +30,7 @@ impl Memory {
     /// The best hits in these conversations, best first.
     pub fn search<'a>(
         &self,
-        among: impl IntoIterator<Item = &'a Named>,
+        among: impl IntoIterator<Item = &'a Listed>,
         query: &str,
         limit: usize,
     ) -> Result<Vec<Found>> {
@@ -55,15 +56,15 @@ impl Memory {
 }
 
 impl Found {
-    fn new(named: &Named, Hit { id, label, lines, .. }: Hit) -> Self {
+    fn new(named: &Listed, Hit { id, label, lines, .. }: Hit) -> Self {
         Self {
             address: format!("{}/{id}", named.name),
             session: named.name.clone(),
             id: id.to_string(),
             label,
             lines,
-            updated: named.updated(),
-            directory: named.listed.about.directory.clone(),
+            updated: super::time(named.updated),
+            directory: named.about.directory.clone(),
         }
     }
 }

@@ -17,9 +17,9 @@ use bilifold_sim::{Message, Prices, Profile, Replay, Report};
 use bilifold_store::{Config, Home};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use tokio::runtime::Runtime;
 
 use crate::chart::Point;
+use crate::serving::Tasks;
 use crate::status::percent_saved;
 
 /// What every form of the result says of it.
@@ -96,7 +96,8 @@ impl Stage {
     /// Plays `messages` both ways. The proxy has a store that ends with it.
     pub fn play(&self, name: String, messages: Vec<Message>) -> Result<Comparison> {
         let folder = tempfile::tempdir().context("cannot make a temporary folder; check TMPDIR")?;
-        let runtime = Runtime::new()?;
+        let tasks = Tasks::new()?;
+        let runtime = &tasks.handle;
         let (profile, copy) = (profile(&self.model), self.until_stopped(messages.clone()));
         let direct = runtime.spawn(async move { Replay::start(profile).await.direct(copy).await });
         let with = runtime.block_on(self.through_proxy(messages, Home::at(folder.path().join("store"))));

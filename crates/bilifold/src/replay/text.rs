@@ -6,8 +6,8 @@ use bilifold_core::tokens::short;
 
 use super::{CAVEAT, Comparison, Run, Total};
 use crate::chart::{self, round_label};
-use crate::output::{self, excerpt, print};
-use crate::status::text::{count, saved};
+use crate::output::{self, count, excerpt, print};
+use crate::status::text::saved;
 
 const CHART_HEIGHT: usize = 9;
 const WIDEST: usize = 120;

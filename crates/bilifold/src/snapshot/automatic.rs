@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use bilifold_proxy::OnCompaction;
-use bilifold_store::Home;
+use bilifold_store::{Home, Listed};
 
 use super::{Saved, Snapshot, Warn, open_memory};
-use crate::memory::Named;
 
 /// Who asks for an automatic snapshot.
 pub enum Caller<'a> {
@@ -24,11 +23,11 @@ pub enum Caller<'a> {
 pub fn save(home: &Home, session: &str, caller: Caller, warn: Warn) -> Result<Option<Saved>> {
     let memory = open_memory(home, warn);
     let named = memory.as_ref().and_then(|memory| memory.exactly(session));
-    let host = named.and_then(|named| named.listed.about.host.as_deref());
+    let host = named.and_then(|named| named.about.host.as_deref());
     let (project, in_project) = match caller {
         Caller::Opencode(project) => (Some(project), host.is_none_or(|host| host == "opencode")),
         Caller::Claude => (None, false),
-        Caller::Proxy => (named.and_then(Named::directory), host == Some("opencode")),
+        Caller::Proxy => (named.and_then(Listed::directory), host == Some("opencode")),
     };
     let snapshot = Snapshot::gather(session, project, memory.as_ref(), warn)?;
     match project.filter(|project| in_project && project.is_dir()) {

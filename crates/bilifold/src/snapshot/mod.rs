@@ -14,11 +14,11 @@ use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
-use bilifold_store::Home;
+use bilifold_store::{Home, Listed};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use crate::memory::Memory;
+use crate::memory::{self, Memory};
 use crate::output;
 use project::Project;
 use record::Record;
@@ -143,15 +143,26 @@ fn or_without_store<T>(outcome: Result<T>, warn: Warn) -> Option<T> {
 
 /// The project's newest conversation, by the store or by its heartbeat.
 pub fn newest_session(project: &Path, memory: Option<&Memory>) -> String {
-    let stored = memory.and_then(|memory| memory.newest(project)).map(|named| (named.updated(), named.name.clone()));
+    let stored =
+        memory.and_then(|memory| memory.newest(project)).map(|named| (memory::time(named.updated), named.name.clone()));
     stored.max(sources::newest_heartbeat(project)).map_or("default".into(), |(_, session)| session)
 }
 
-/// Removes a session's snapshots from our data folder. Those in a project are the user's files.
-pub fn remove_from_data_folder(home: &Home, session: &str) -> Result<()> {
-    let folder = home.data().join(DATA_FOLDER).join(session);
-    if check_id(session).is_ok() && folder.exists() {
-        std::fs::remove_dir_all(&folder).with_context(|| format!("cannot remove {}", folder.display()))?;
+/// The id that the user means. The start of a stored id will do, unless the state files know a session by that name.
+pub fn full_id(given: &str, project: &Path, memory: Option<&Memory>) -> String {
+    let stored = memory.filter(|_| !sources::know(given, project)).and_then(|memory| memory.choose(Some(given)).ok());
+    stored.map_or(given, |named| &named.name).into()
+}
+
+/// Removes a conversation's snapshots from our data folder. Those in a project are the user's files.
+pub fn remove_from_data_folder(home: &Home, named: &Listed) -> Result<()> {
+    // Conversations under one id take turns at having it for a name, so theirs can be in either folder.
+    let plain = named.about.agent.is_empty().then(|| named.about.session.clone());
+    for name in plain.into_iter().chain([named.numbered()]) {
+        let folder = home.data().join(DATA_FOLDER).join(&name);
+        if check_id(&name).is_ok() && folder.exists() {
+            std::fs::remove_dir_all(&folder).with_context(|| format!("cannot remove {}", folder.display()))?;
+        }
     }
     Ok(())
 }

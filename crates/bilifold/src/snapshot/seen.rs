@@ -5,10 +5,11 @@ use bilifold_core::activity;
 use bilifold_core::message::{Kind, Owned};
 use bilifold_core::text::typed;
 use bilifold_core::todo::{self, Todo};
+use bilifold_store::Listed;
 use jiff::Timestamp;
 
 use super::record::seconds_between;
-use crate::memory::{self, Memory, Named};
+use crate::memory::{self, Memory};
 
 /// The hosts' tools that start a sub-agent, as `Use::tool` spells them.
 const SUB_AGENT_TOOLS: [&str; 4] = ["task", "agent", "spawnagent", "invokeagent"];
@@ -29,15 +30,15 @@ pub struct Seen {
 }
 
 impl Seen {
-    pub fn read(memory: &Memory, named: &Named) -> Result<Self> {
+    pub fn read(memory: &Memory, named: &Listed) -> Result<Self> {
         let conversation = memory.load(named)?;
         let (mut seen, mut todos, mut has_todos) = (Self::default(), Vec::new(), false);
         for node in memory::steps(&conversation, false) {
             let row = node.row.unwrap_or_default();
             let (messages, time) = (memory.store.messages(row)?, memory::time(memory.store.time_of(row)?));
             // A step that others share has the time at which the first of them saw it.
-            let began = if conversation.state.calls > 0 { time.max(memory::time(named.listed.created)) } else { time };
-            seen.seconds = seen.seconds.max(seconds_between(began, named.updated()));
+            let began = if conversation.state.calls > 0 { time.max(memory::time(named.created)) } else { time };
+            seen.seconds = seen.seconds.max(seconds_between(began, memory::time(named.updated)));
             let entries = messages.iter().map(Owned::entry);
             let speech =
                 entries.clone().filter(|entry| entry.message.is_speech()).flat_map(|entry| entry.texts(Kind::Text));

@@ -82,6 +82,11 @@ impl Sources {
     }
 }
 
+/// Whether the state files have a session of this id.
+pub fn know(session: &str, project: &Path) -> bool {
+    project.join(STATE).join("sessions").join(session).exists() || Sources::read(session, None, &|_| {}).stats.is_some()
+}
+
 /// The session whose heartbeat was written last, and when.
 pub fn newest_heartbeat(project: &Path) -> Option<(Timestamp, String)> {
     let sessions = fs::read_dir(project.join(STATE).join("sessions")).ok()?.flatten();

@@ -9,11 +9,12 @@ use bilifold_core::ledger::{CacheBreak, Call, Purpose};
 use bilifold_core::models::{Prices, Source};
 use bilifold_core::orders::Order;
 use bilifold_core::view::Breakdown;
+use bilifold_store::Listed;
 use jiff::Timestamp;
 pub use savings::{Savings, percent_saved};
 use serde::Serialize;
 
-use crate::memory::{self, Named};
+use crate::memory;
 
 /// The facts of one conversation.
 #[derive(Serialize)]
@@ -87,18 +88,18 @@ pub struct Nudge {
 
 impl Status {
     /// Draws the facts from what the store holds of a conversation.
-    pub fn new(named: &Named, conversation: &Conversation, calls: &[(i64, Call)], orders: &[Order]) -> Self {
-        let (about, state, active) = (&named.listed.about, &conversation.state, conversation.active());
+    pub fn new(named: &Listed, conversation: &Conversation, calls: &[(i64, Call)], orders: &[Order]) -> Self {
+        let (about, state, active) = (&named.about, &conversation.state, conversation.active());
         let context = context(conversation, calls);
         let head = context.as_ref().map_or(0, |context| context.breakdown.system);
         let savings = Savings::reckon(calls.iter().map(|(_, call)| call), head);
         Self {
-            row: named.listed.row,
+            row: named.row,
             session: named.name.clone(),
             host: about.host.clone(),
             directory: about.directory.clone(),
             title: about.title.clone(),
-            updated: named.updated(),
+            updated: memory::time(named.updated),
             calls: savings.points.len(),
             context,
             blocks: Blocks {

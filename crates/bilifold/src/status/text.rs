@@ -3,7 +3,7 @@
 use bilifold_core::tokens::short;
 
 use super::{Context, Status};
-use crate::output::{excerpt, plain};
+use crate::output::{count, excerpt, plain};
 
 /// One line of a status.
 pub struct Fact {
@@ -11,11 +11,6 @@ pub struct Fact {
     pub text: String,
     /// Whether the user should look at it.
     pub is_warning: bool,
-}
-
-/// A count with its noun: `1 call`, `2 calls`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// A saving, which says so when it is a loss.

@@ -9,10 +9,11 @@ use bilifold_core::ledger::Call;
 use bilifold_core::orders::Order;
 use bilifold_core::path::Anchor;
 use bilifold_core::tokens;
+use bilifold_store::Listed;
 use ratatui::widgets::ListState;
 
 use super::tree::{self, Row};
-use crate::memory::{Memory, Named};
+use crate::memory::{self, Memory};
 use crate::output::excerpt;
 use crate::status::Status;
 
@@ -39,7 +40,7 @@ pub struct Chosen {
 }
 
 impl Chosen {
-    pub fn load(memory: &Memory, named: &Named) -> Result<Self> {
+    pub fn load(memory: &Memory, named: &Listed) -> Result<Self> {
         let conversation = Conversation::default();
         let mut chosen = Self {
             status: Status::new(named, &conversation, &[], &[]),
@@ -56,12 +57,12 @@ impl Chosen {
     }
 
     /// Takes up what has changed in the store.
-    pub fn refresh(&mut self, memory: &Memory, named: &Named) -> Result<()> {
-        self.read(memory, named, named.updated() != self.status.updated)
+    pub fn refresh(&mut self, memory: &Memory, named: &Listed) -> Result<()> {
+        self.read(memory, named, memory::time(named.updated) != self.status.updated)
     }
 
-    fn read(&mut self, memory: &Memory, named: &Named, was_saved: bool) -> Result<()> {
-        let (store, row) = (&memory.store, named.listed.row);
+    fn read(&mut self, memory: &Memory, named: &Listed, was_saved: bool) -> Result<()> {
+        let (store, row) = (&memory.store, named.row);
         let (calls, waiting) = (store.calls(row, self.calls.len())?, store.waiting_orders(row)?);
         if was_saved || !calls.is_empty() || waiting.len() < self.waiting.len() {
             // After a rewind, a ref names another message.

@@ -8,6 +8,7 @@ use bilifold_core::ids::Id;
 use bilifold_core::orders::Order;
 use bilifold_core::search::Hit;
 use bilifold_core::tokens::{self, short};
+use bilifold_store::Listed;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Style, Stylize};
@@ -18,20 +19,20 @@ use textwrap::core::display_width;
 use super::chosen::Chosen;
 use super::state::{Focus, Top};
 use super::tree::Row;
-use crate::memory::{Memory, Named};
+use crate::memory::Memory;
 use crate::output::{excerpt, plain, tint};
 
 pub fn conversations(frame: &mut Frame, area: Rect, top: &mut Top, now: i64) {
     let all = &top.memory.all;
     let shown = in_sight(&mut top.cursor, all.len(), area);
     let (cursor, shown) = (&top.cursor, &all[shown]);
-    let hosts = column(shown.iter().map(|named| excerpt(named.listed.about.host.as_deref().unwrap_or_default(), 8)));
+    let hosts = column(shown.iter().map(|named| excerpt(named.about.host.as_deref().unwrap_or_default(), 8)));
     let folders = shown.iter().map(|named| named.directory().and_then(Path::file_name).unwrap_or_default());
     let projects = column(folders.map(|folder| excerpt(&folder.to_string_lossy(), 12)));
-    let line = |((named, host), project): ((&Named, String), String)| {
-        let title = Some(&named.listed.about.title).filter(|title| !title.is_empty()).unwrap_or(&named.name);
+    let line = |((named, host), project): ((&Listed, String), String)| {
+        let title = Some(&named.about.title).filter(|title| !title.is_empty()).unwrap_or(&named.name);
         let title = format!("{}{}", if named.is_sub_agent() { "↳ " } else { "" }, excerpt(title, 200));
-        Line::from(vec![format!("{:>3} {host}{project} ", age(now - named.listed.updated)).dim(), title.into()])
+        Line::from(vec![format!("{:>3} {host}{project} ", age(now - named.updated)).dim(), title.into()])
     };
     render(frame, area, shown.iter().zip(hosts).zip(projects).map(line), cursor, top.focus == Focus::Conversations);
 }

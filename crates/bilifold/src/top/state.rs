@@ -7,12 +7,12 @@ use bilifold_core::orders::Order;
 use bilifold_core::path::{self, Anchor};
 use bilifold_core::search::{Hit, search};
 use bilifold_core::text::head_and_tail;
-use bilifold_store::{Home, Store};
+use bilifold_store::{Home, Listed, Store};
 use ratatui::widgets::ListState;
 
 use super::chosen::Chosen;
 use super::reader::Reader;
-use crate::memory::{Memory, Named};
+use crate::memory::Memory;
 use crate::orders;
 
 const HITS: usize = 50;
@@ -87,21 +87,21 @@ impl Top {
     }
 
     /// The conversation under the cursor.
-    pub fn named(&self) -> Option<&Named> {
+    pub fn named(&self) -> Option<&Listed> {
         self.memory.all.get(self.cursor.selected()?)
     }
 
     /// Takes up what has changed in the store. What cannot be read stays as it was.
     pub fn refresh(&mut self) {
-        self.trouble = self.read(self.named().map(|named| named.listed.row)).err().map(|error| format!("{error:#}"));
+        self.trouble = self.read(self.named().map(|named| named.row)).err().map(|error| format!("{error:#}"));
     }
 
     fn read(&mut self, row: Option<i64>) -> Result<()> {
         self.memory = Memory::open(&self.home)?;
-        let index = self.memory.all.iter().position(|named| Some(named.listed.row) == row).unwrap_or(0);
+        let index = self.memory.all.iter().position(|named| Some(named.row) == row).unwrap_or(0);
         self.cursor.select(Some(index));
         match (&mut self.chosen, self.memory.all.get(index)) {
-            (Some(chosen), Some(named)) if chosen.status.row == named.listed.row => chosen.refresh(&self.memory, named),
+            (Some(chosen), Some(named)) if chosen.status.row == named.row => chosen.refresh(&self.memory, named),
             (chosen, named) => {
                 if chosen.take().is_some() {
                     self.layers.clear();

@@ -41,7 +41,7 @@ impl Scene {
         let mut scene =
             Self { top: Top::new(&home, None), agent, summariser, proxy, _provider: provider, _folder: folder };
         scene.turns(6).await;
-        Store::new(&home).order(scene.top.named().unwrap().listed.row, &Order::Compact { focus: None }).unwrap();
+        Store::new(&home).order(scene.top.named().unwrap().row, &Order::Compact { focus: None }).unwrap();
         scene.turns(1).await;
         scene
     }

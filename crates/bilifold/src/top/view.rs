@@ -12,9 +12,9 @@ use ratatui::widgets::{Block, Borders, Paragraph, Wrap};
 use super::lists;
 use super::state::{Focus, Layer, Top};
 use crate::chart;
-use crate::output::{excerpt, plain, tint};
+use crate::output::{count, excerpt, plain, tint};
 use crate::status::Status;
-use crate::status::text::{LABEL_WIDTH, count};
+use crate::status::text::LABEL_WIDTH;
 
 /// From this width on, the conversations stand beside the rest.
 const WIDE: u16 = 130;

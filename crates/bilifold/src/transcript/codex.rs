@@ -1,9 +1,9 @@
 //! Codex's `~/.codex/sessions/**/rollout-*.jsonl`: a flat log of Responses items, among events for the screen.
 
 use bilifold_core::json::Json;
+use bilifold_core::text::is_from_host;
 
 use super::lines::Lines;
-use bilifold_core::text::is_from_host;
 
 use super::{Body, Call, Message, Reply, Transcript, append, is_content, text_of};
 

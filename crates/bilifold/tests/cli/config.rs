@@ -46,18 +46,3 @@ fn a_closed_pipe_ends_a_command_quietly() {
     let outcome = Outcome::of(Sandbox::new().command(&["config", "list"]).stdout(writer));
     assert_eq!((outcome.code, outcome.stderr.as_str()), (0, ""));
 }
-
-#[test]
-fn the_reference_table_is_true() {
-    let rows = OPTIONS.iter().map(|option| {
-        let variable = option.variable.map(|name| format!("`{name}`")).unwrap_or_default();
-        let (accepts, default) = (option.kind.accepts(), option.kind.show(&option.default_value()));
-        format!(
-            "| `{}` | `{}` | {variable} | {accepts} | {default} | {} |\n",
-            option.key, option.plugin_option, option.help
-        )
-    });
-    let table = format!("---|\n{}\n", rows.collect::<String>());
-    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md")).unwrap();
-    assert!(page.replace('\r', "").contains(&table), "docs/configuration.md should hold:\n{table}");
-}

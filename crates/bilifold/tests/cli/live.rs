@@ -159,6 +159,7 @@ async fn a_sub_agent_has_its_own_name_and_is_forgotten_with_its_parent() {
     let user = &running.user;
     assert_eq!(user.ok(&["show", "m1"]), "the main task\n");
     assert_eq!(user.ok(&["show", user.json(&["search", "errand"])[0]["address"].as_str().unwrap()]), "the errand\n");
+    user.run(&["run", "--from", "s1@2", env!("CARGO_BIN_EXE_bilifold"), "help"]).assert_says(0, "no request came");
     assert_eq!(user.ok(&["forget", "s1"]).matches("Removed").count(), 2);
 }
 
@@ -176,4 +177,50 @@ async fn the_hosts_own_compaction_hides_and_repeats_nothing() {
     assert_eq!(snapshot["toolCalls"], 5);
     assert_eq!(snapshot["preservedContext"][0].as_str().unwrap().matches("```").count(), 10);
     assert_eq!(user.ok(&["export", "--jsonl"]).matches(r#""role":"tool""#).count(), 5);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_signal_ends_the_proxy_cleanly_with_the_last_reply_stored() {
+    use rustix::process::{Pid, Signal, kill_process};
+    for signal in [Signal::INT, Signal::TERM] {
+        let mut running = Running::start("x-claude-code-session-id", json!({})).await;
+        running.agent.say("the task").await.unwrap();
+        kill_process(Pid::from_child(&running.proxy), signal).unwrap();
+        assert_eq!(running.proxy.wait().unwrap().code(), Some(0));
+        assert!(!running.user.read("log").contains("panicked"));
+        assert!(running.user.ok(&["export", "--jsonl"]).contains("Done."));
+    }
+}
+
+#[tokio::test]
+async fn what_went_on_without_the_proxy_is_imported_beside_its_record() {
+    let mut running = Running::start("x-claude-code-session-id", json!({})).await;
+    running.agent.say("the proxied task").await.unwrap();
+    let user = &running.user;
+    let before = transcript(user, "s1", "project", "2020-01-02", &["early output"]).replace("till", "proxied task");
+    let went_on = |outputs| format!("{before}{}", transcript(user, "s1", "project", "2999-01-02", outputs));
+    assert_eq!(import(user, &went_on(&[]))["recorded"], 1);
+    let texts = [went_on(&["unseen"]), went_on(&["unseen"]), went_on(&["unseen", "later"])];
+    assert_eq!(texts.map(|text| import(user, &text)["steps"].clone()), [2, 0, 1]);
+
+    assert_eq!(user.json(&["search", "unseen"])[0]["address"], "s1@2/m00003");
+    assert_eq!(user.json(&["search", "early"]), json!([]));
+    assert_eq!(user.ok(&["show", "s1/m1"]), "the proxied task\n");
+    assert_eq!(user.ok(&["forget", "s1"]).matches("Removed").count(), 2);
+}
+
+#[tokio::test]
+async fn forgetting_finds_the_snapshots_of_a_conversation_whose_name_has_changed() {
+    let mut running = Running::start("x-claude-code-session-id", json!({})).await;
+    running.agent.say("the first task").await.unwrap();
+    let first = running.agent.history.split_off(0);
+    running.agent.say("the second task").await.unwrap();
+    assert_eq!(running.user.json(&["sessions"])[1]["session"], "s1@1");
+    let snapshot = running.user.write("bilifold/snapshots/s1@1/compaction.json", "the first task");
+    running.agent.history = first;
+    running.agent.say("go on").await.unwrap();
+    assert_eq!(running.user.json(&["show", "s1@1/m1"])["session"], "s1");
+    running.user.ok(&["forget", "s1"]);
+    assert!(!snapshot.exists());
 }

@@ -10,5 +10,6 @@ mod mcp;
 mod memory;
 mod replay;
 mod sandbox;
+mod serve;
 mod snapshot;
 mod status;

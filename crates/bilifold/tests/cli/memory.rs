@@ -51,6 +51,7 @@ fn an_empty_store_is_not_an_error_and_is_not_made() {
     for args in [&["export"][..], &["compact"], &["show", "m1"]] {
         user.run(args).assert_says(1, "this project has no conversation yet");
     }
+    user.run(&["run", "--from", "x", env!("CARGO_BIN_EXE_bilifold")]).assert_says(1, "no conversation has the id");
     assert!(!user.path("bilifold").exists());
 }
 
@@ -180,4 +181,12 @@ fn a_damaged_store_is_named_and_does_not_stop_a_snapshot() {
     user.write("bilifold/store.db", "not a database, though it is long enough to have a header".repeat(9));
     user.run(&["sessions"]).assert_says(1, "store.db");
     user.run(&["snapshot"]).assert_says(0, "going on without it");
+}
+
+#[test]
+fn a_snapshot_takes_the_start_of_an_id_unless_the_state_files_know_it() {
+    let user = two_projects();
+    assert_eq!(user.json(&["snapshot", "--session", "he"])["toolCalls"], 2);
+    user.write("project/.opencode/state/sessions/he/heartbeat.json", r#"{"toolCount": 9}"#);
+    assert_eq!(user.json(&["snapshot", "--session", "he"])["toolCalls"], 9);
 }
