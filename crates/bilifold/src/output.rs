@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use ratatui::backend::IntoCrossterm;
 use ratatui::crossterm::terminal;
 use ratatui::style::{Color, Style};
@@ -90,7 +90,7 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
 fn write_line(line: &str) -> Result<()> {
     match writeln!(io::stdout().lock(), "{line}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
-        written => Ok(written?),
+        written => written.context("cannot write to standard output"),
     }
 }
 

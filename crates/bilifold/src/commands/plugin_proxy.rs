@@ -27,7 +27,7 @@ impl Args {
         let home = Home::locate()?;
         let (routes, key) = Routes::keyed()?;
         let config = Config::load(&home).with_plugin_options(plugin_options);
-        let problems: Vec<_> = config.report().problems().collect();
+        let problems: Vec<_> = config.report().problems().chain(launch::storage_problem(&home)).collect();
         let mut options = Options::new(routes, home, config);
         options.host = Some(self.host);
         options.directory = env::current_dir().ok();

@@ -67,7 +67,8 @@ pub fn uninstall(home: &Home, locate: Locate) -> Result<Outcome> {
     let after = entry.remove_from(&before, &undo).with_context(|| entry.cannot_edit())?;
     let changed = after != before;
     if changed && after.is_empty() && undo.made_file {
-        fs::remove_file(&entry.file).with_context(|| entry.cannot_edit())?;
+        // Where the config is a link, we made only what it leads to.
+        entry.file.canonicalize().and_then(fs::remove_file).with_context(|| entry.cannot_edit())?;
     } else if changed {
         replace(&entry.file, &after).with_context(|| entry.cannot_edit())?;
     }

@@ -114,11 +114,20 @@ pub fn start_proxy(options: Options) -> Result<Serving> {
     Serving::start((Ipv4Addr::LOCALHOST, 0).into(), options).context("cannot start the proxy")
 }
 
+/// Why conversations will not be kept, if that can be seen now. The log would say so, but it lies in the same folder.
+pub fn storage_problem(home: &Home) -> Option<String> {
+    let written = home.private_folder("").and_then(tempfile::tempfile_in);
+    let written = written.with_context(|| format!("cannot write to {}", home.data().display()));
+    let error = written.and_then(|_| Memory::open(home)).err()?;
+    Some(format!("{error:#}; going on from memory. `bilifold doctor` says how to mend it"))
+}
+
 impl Launch {
     fn carry_out(&mut self, host: &Host, from: Option<String>) -> Result<ExitStatus> {
         let (status, used) = match (host.plan)(self)? {
             Plan::Proxy(routes, wiring) => {
                 let serving = start_proxy(self.options(host, routes, from))?;
+                storage_problem(&self.home).iter().for_each(output::warn);
                 self.prepare_environment()?;
                 wiring(self, &serving.proxy.url())?;
                 (self.run()?, serving.proxy.requests() > 0)

@@ -7,7 +7,7 @@ mod search;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use bilifold_core::conversation::Conversation;
 use bilifold_core::ids::Id;
 use bilifold_core::path::Node;
@@ -29,7 +29,7 @@ impl Memory {
     pub fn open(home: &Home) -> Result<Self> {
         let store = Store::new(home);
         let all =
-            store.list().with_context(|| format!("cannot read {}", store.path().display())).map_err(unreadable)?;
+            store.list().map_err(|error| unreadable(anyhow!("cannot read {}: {error}", store.path().display())))?;
         Ok(Self { store, all })
     }
 

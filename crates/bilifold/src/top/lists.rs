@@ -70,7 +70,7 @@ fn tree_row(chosen: &mut Chosen, memory: &Memory, row: Row) -> Line<'static> {
             let caption = chosen.caption(memory, id, row.depth);
             (
                 format!("  {id} ").into(),
-                format!("{:<9} {:>5}  ", caption.label, short(caption.tokens)),
+                format!("{:<12} {:>5}  ", caption.label, short(caption.tokens)),
                 excerpt(&caption.start, 400),
             )
         }
@@ -80,7 +80,7 @@ fn tree_row(chosen: &mut Chosen, memory: &Memory, row: Row) -> Line<'static> {
             notes.extend((block.author == Author::User).then_some("corrected"));
             let name = format!("{} {:<6} ", if chosen.open.contains(&id) { '▾' } else { '▸' }, id.to_string());
             let sizes =
-                format!("{:>6} →  {:>5}  ", short(block.original_tokens), short(tokens::of_text(&block.text())));
+                format!("{:>9} →  {:>5}  ", short(block.original_tokens), short(tokens::of_text(&block.text())));
             let about = if block.topic.is_empty() { &block.summary } else { &block.topic };
             (Span::styled(name, tint(Color::Cyan).bold()), sizes, excerpt(about, 400))
         }

@@ -270,3 +270,25 @@ fn uninstall_leaves_the_config_as_install_found_it() {
         assert_eq!(sandbox.read("dotfiles/config"), before);
     }
 }
+
+#[test]
+fn a_store_that_cannot_be_used_is_named_and_the_host_still_runs() {
+    for (file, words) in [("bilifold", "cannot write to"), ("bilifold/store.db", "cannot read")] {
+        let sandbox = Sandbox::new();
+        sandbox.write(file, "not a database, though it is long enough to have a header".repeat(9));
+        let outcome = launch(&sandbox, &["run", "run"], "echo started");
+        outcome.assert_says(0, words);
+        assert_eq!(outcome.stdout, "started\n");
+    }
+}
+
+#[test]
+fn uninstall_keeps_a_link_that_led_to_no_file() {
+    let sandbox = Sandbox::new();
+    let link = sandbox.write(".pi/agent/other", "").with_file_name("settings.json");
+    std::os::unix::fs::symlink(sandbox.path("dotfile.json"), &link).unwrap();
+    sandbox.ok(&["install", "pi"]);
+    assert!(sandbox.read("dotfile.json").contains("pi.js"));
+    sandbox.ok(&["uninstall", "pi"]);
+    assert!(link.is_symlink() && !link.exists());
+}
