@@ -36,7 +36,7 @@ pub const OMISSION: &str = "[Bilifold left out ";
 /// Text inside a tag that it cannot close. The text is never changed: the tag's name is, if the text holds it.
 pub fn fenced(name: &str, attributes: &str, text: &str) -> String {
     // A reader takes a tag in another case, or with a space in it, for the same tag.
-    let longest = text.match_indices("</").filter_map(|(at, _)| {
+    let longest = memchr::memmem::find_iter(text.as_bytes(), "</").filter_map(|at| {
         let (other, rest) = text[at + 2..].trim_start().split_at_checked(name.len())?;
         other.eq_ignore_ascii_case(name).then(|| rest.len() - rest.trim_start_matches('_').len() + 1)
     });

@@ -27,6 +27,7 @@ fn decide(past: &mut Past, turn_ends: bool) -> Decision {
 fn first_nudge(turn_ends: bool, set_up: impl Fn(&mut Past)) -> usize {
     let nudges = |&calls: &usize| {
         let mut past = after(calls);
+        past.settings.core_overrides.min_fold_tokens = 4000;
         set_up(&mut past);
         !decide(&mut past, turn_ends).asks.is_empty()
     };
@@ -35,10 +36,11 @@ fn first_nudge(turn_ends: bool, set_up: impl Fn(&mut Past)) -> usize {
 
 #[test]
 fn a_short_conversation_is_never_folded_and_the_reason_shows_the_reckoning() {
-    assert!((28..36).contains(&first_nudge(false, |_| {})));
-    let reason = decide(&mut after(14), false).reason;
+    assert!((2..30).all(|calls| decide(&mut after(calls), false).asks.is_empty()));
+    assert!(!decide(&mut after(32), false).asks.is_empty());
+    let reason = decide(&mut after(20), false).reason;
     assert!(
-        ["does not pay", "summary", "cache rewrite", "re-reads"].iter().all(|words| reason.contains(words)),
+        ["still short", "summary", "cache rewrite", "re-reads"].iter().all(|words| reason.contains(words)),
         "{reason}"
     );
 }
