@@ -1,6 +1,7 @@
 //! What the host's tool calls did, read from the names and arguments that hosts share.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use crate::ids::Ref;
 use crate::json::Json;
@@ -52,11 +53,15 @@ pub enum Action {
 /// The calls of one step.
 pub fn uses<'a>(entries: impl Iterator<Item = Entry<'a>>, first_ref: Ref) -> Vec<Use<'a>> {
     let parts: Vec<_> = original::parts(entries, first_ref).collect();
-    let mut results: Vec<_> = parts.iter().filter(|(.., part)| part.kind == Kind::Result).copied().collect();
+    // Calls without ids are answered in their order, so the first result of each id goes on top.
+    let mut results = HashMap::<&str, Vec<_>>::new();
+    for &(id, entry, result) in parts.iter().rev().filter(|(.., part)| part.kind == Kind::Result) {
+        results.entry(&result.id).or_default().push((id, entry, result));
+    }
     let calls = parts.iter().filter(|(.., part)| part.kind == Kind::Call);
     calls
         .map(|&(call_ref, entry, call)| {
-            let result = results.iter().position(|(.., result)| result.id == call.id).map(|at| results.remove(at));
+            let result = results.get_mut(&*call.id).and_then(Vec::pop);
             Use { call_ref, call, arguments: entry.text(call), result }
         })
         .collect()
@@ -160,14 +165,16 @@ impl<'a> Use<'a> {
         };
         let edits: Vec<_> = json.get("edits").items().chain([json]).filter_map(edit).collect();
         let content = json.any(&["content", "file_text"]);
-        match () {
-            () if !edits.is_empty() => edits,
-            () if content.is_string() => vec![Action::Write(path, Some(content.text().into()))],
-            () if tool.contains("edit") && json.get("command").text() != "view" => vec![Action::Write(path, None)],
-            () if tool.starts_with("read") || tool.contains("view") || tool.contains("edit") => {
-                vec![Action::Read { paths: vec![path], whole: !json.any(&RANGE_KEYS).exists() }]
-            }
-            () => Vec::new(),
+        if !edits.is_empty() {
+            edits
+        } else if content.is_string() {
+            vec![Action::Write(path, Some(content.text().into()))]
+        } else if tool.contains("edit") && json.get("command").text() != "view" {
+            vec![Action::Write(path, None)]
+        } else if tool.starts_with("read") || tool.contains("view") || tool.contains("edit") {
+            vec![Action::Read { paths: vec![path], whole: !json.any(&RANGE_KEYS).exists() }]
+        } else {
+            Vec::new()
         }
     }
 }

@@ -49,7 +49,7 @@ pub struct Block {
     pub author: Author,
     /// The facts that code keeps.
     pub record: Record,
-    /// The depths of steps that stay in view whole.
+    /// The depths of steps that stay in view whole, in order.
     pub kept: Vec<usize>,
     /// The depths of steps whose system messages stay in view.
     pub carried: Vec<usize>,

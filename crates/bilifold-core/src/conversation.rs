@@ -6,11 +6,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::block::Block;
+use crate::compaction;
 use crate::digest::Digest;
 use crate::fold::Draft;
 use crate::history::History;
 use crate::ids::{BlockId, Ref};
 use crate::ledger::Shown;
+use crate::orders::Dropped;
 use crate::path::{self, Anchor, Node};
 use crate::policy::Pacing;
 use crate::rounds::Reply;
@@ -40,12 +42,14 @@ pub struct State {
     pub calls: u64,
     /// Corrects token estimates.
     pub meter: Meter,
-    /// Steps that are shown shortened.
+    /// Steps that are shown shortened, by depth.
     pub trims: Vec<Trim>,
     /// Hints that were shown after a step.
     pub hints: Vec<(Anchor, String)>,
     /// Steps that the user keeps in view.
     pub pins: Vec<Anchor>,
+    /// The last orders of the user's that were dropped, or undone to make a request fit.
+    pub dropped: Vec<Dropped>,
     /// Blocks that the user has unfolded or corrected.
     pub retired: Vec<BlockId>,
     /// Earlier paths that this one carries on.
@@ -100,7 +104,7 @@ impl Conversation {
     /// Cuts the path back to what it shares with a request. If the host has compacted, gives the paths left behind.
     pub fn follow(&mut self, history: History, named: bool) -> Vec<Earlier> {
         let shared = path::shared(&self.path, history, named);
-        let earlier = if path::follows_compaction(&self.path, history, shared) { self.close(None) } else { Vec::new() };
+        let earlier = if compaction::follows(&self.path, history, shared) { self.close(None) } else { Vec::new() };
         self.path.truncate(shared);
         self.remember_chains(history);
         earlier
@@ -124,7 +128,7 @@ impl Conversation {
         state.pasts.retain(|past| on_path(past.resumed_at));
         state.hints.retain(|(at, _)| on_path(*at));
         state.drafts.retain(|draft| on_path(draft.last));
-        self.state = State { calls: 0, last_words: None, pacing: Pacing::default(), ..state };
+        self.state = State { calls: 0, dropped: Vec::new(), last_words: None, pacing: Pacing::default(), ..state };
         self.blocks = origin.blocks.iter().filter(|block| self.knows(block)).cloned().collect();
     }
 
@@ -213,27 +217,29 @@ impl Conversation {
     /// How the step at `depth` is shortened.
     pub fn trim(&self, depth: usize) -> Trim {
         let at = Anchor::at(&self.path, depth);
-        self.state.trims.iter().find(|trim| trim.at == at).copied().unwrap_or(Trim {
-            at,
-            cap: None,
-            notices: false,
-            media: 0,
-        })
+        let whole = Trim { at, cap: None, notices: false, media: 0 };
+        self.find_trim(at).map_or(whole, |index| self.state.trims[index])
     }
 
     /// Shortens a step from now on.
     pub fn set_trim(&mut self, trim: Trim) {
-        self.state.trims.retain(|other| other.at != trim.at);
-        self.state.trims.push(trim);
+        match self.find_trim(trim.at) {
+            Ok(index) => self.state.trims[index] = trim,
+            Err(index) => self.state.trims.insert(index, trim),
+        }
     }
 
-    /// The depths of the steps that a block leaves in view.
+    /// The depths of the steps that a block leaves in view, in order.
     pub fn kept(&self, block: &Block) -> Vec<usize> {
         let pins = self.state.pins.iter().filter(|pin| pin.is_on(&self.path) && block.depths().contains(&pin.depth));
         let mut kept: Vec<_> = block.kept.iter().copied().chain(pins.map(|pin| pin.depth)).collect();
         kept.sort_unstable();
         kept.dedup();
         kept
+    }
+
+    fn find_trim(&self, at: Anchor) -> Result<usize, usize> {
+        self.state.trims.binary_search_by_key(&(at.depth, at.node), |trim| (trim.at.depth, trim.at.node))
     }
 
     fn knows(&self, block: &Block) -> bool {

@@ -1,13 +1,14 @@
 //! Making a view fit without the model's help. Each remedy loses more than the one before, and all can be undone:
 //! the originals stay in the store.
 
-use crate::block::Author;
+use crate::block::{Author, Block};
 use crate::conversation::{Conversation, Trim};
 use crate::fold::{self, Depths, Draft};
 use crate::input::Input;
 use crate::marking::{can_shorten, shortened};
 use crate::message::{Kind, Part, Role};
 use crate::models::Source;
+use crate::orders::Order;
 use crate::path::Anchor;
 use crate::rounds::Round;
 use crate::text::one_line;
@@ -208,23 +209,24 @@ impl Fitter<'_> {
     /// Takes back the user's pins, the largest first, while they keep the view from being sent.
     fn unpin(&mut self) {
         let mut pins = self.conversation.state.pins.clone();
-        pins.retain(|pin| pin.is_on(&self.conversation.path));
+        let active = self.conversation.active();
+        let is_folded = |pin: &Anchor| active.iter().any(|block| block.depths().contains(&pin.depth));
+        pins.retain(|pin| pin.is_on(&self.conversation.path) && is_folded(pin));
         pins.sort_by_key(|pin| fold::step_tokens(self.input, self.conversation, pin.depth));
         while let Some(largest) = pins.pop().filter(|_| self.size().load > 1.0) {
             self.conversation.state.pins.retain(|pin| *pin != largest);
+            let order = Order::Pin(self.conversation.path[largest.depth].first_ref);
+            order.drop_for("the request did not fit with it", &mut self.conversation.state);
         }
     }
 
     /// Folds the unfolded steps before depth `end`.
     fn digest(&mut self, end: usize) {
+        let working_set = self.input.budget(self.input.settings.core_overrides.working_set_tokens, 16);
         for gap in fold::gaps(self.input.history, self.conversation, end) {
             let runs = fold::split(self.input, gap, self.input.capacity() / 2, 4);
             for (index, run) in runs.iter().enumerate() {
-                let budget = if index + 1 == runs.len() {
-                    self.input.budget(self.input.settings.core_overrides.working_set_tokens, 16)
-                } else {
-                    0
-                };
+                let budget = if index + 1 == runs.len() { working_set } else { 0 };
                 self.land(run.clone(), digest_of_steps(self.input, self.conversation, run.clone()), budget);
             }
         }
@@ -240,7 +242,7 @@ impl Fitter<'_> {
         }
         // The newest summary says where the work stands, so it gets half of the room.
         let room = (budget.clamp(200, 8000) * tokens::BYTES_PER_TOKEN / 2) as usize;
-        let line = |block: &&crate::block::Block| {
+        let line = |block: &&Block| {
             let limit = if block.id == last.id { room / 2 } else { room / 2 / active.len() };
             format!("From {}: {}", block.id, one_line(&block.summary, limit))
         };
@@ -293,24 +295,32 @@ impl Fitter<'_> {
         };
         let mut trims: Vec<_> = self.shown(end).into_iter().filter_map(candidate).collect();
         trims.sort_by_key(|(longest, trim)| std::cmp::Reverse((*longest, trim.at.depth)));
-        for (_, trim) in trims {
-            if self.size().load <= goal {
-                break;
-            }
-            self.conversation.set_trim(trim);
-        }
+        self.trim_until(goal, &trims.into_iter().map(|(_, trim)| trim).collect::<Vec<_>>());
     }
 
     /// Takes away the oldest images before depth `end`, until the load is at most `goal`.
     fn shed_media(&mut self, end: usize, goal: f64) {
+        let mut trims = Vec::new();
         for depth in self.shown(end) {
-            let count: usize = self.parts(depth).map(|part| part.media.len()).sum();
-            while self.conversation.trim(depth).media < count {
-                if self.size().load <= goal {
-                    return;
-                }
-                let trim = self.conversation.trim(depth);
-                self.conversation.set_trim(Trim { media: trim.media + 1, ..trim });
+            let (trim, count) = (self.conversation.trim(depth), self.parts(depth).map(|part| part.media.len()).sum());
+            trims.extend((trim.media + 1..=count).map(|media| Trim { media, ..trim }));
+        }
+        self.trim_until(goal, &trims);
+    }
+
+    /// Makes as few of these trims, in their order, as bring the load to `goal`, or else all of them.
+    ///
+    /// Measuring takes a whole view, so the number is found by bisection.
+    fn trim_until(&mut self, goal: f64, trims: &[Trim]) {
+        let (mut made, mut enough) = (0, trims.len());
+        while made < enough {
+            let (before, tried) = (self.conversation.state.trims.clone(), made.midpoint(enough));
+            trims[made..tried].iter().for_each(|&trim| self.conversation.set_trim(trim));
+            if self.size().load <= goal {
+                (self.conversation.state.trims, enough) = (before, tried);
+            } else {
+                self.conversation.set_trim(trims[tried]);
+                made = tried + 1;
             }
         }
     }

@@ -10,8 +10,9 @@ use crate::conversation::Conversation;
 use crate::history::History;
 use crate::ids::{BlockId, Id};
 use crate::input::Input;
-use crate::path::{self, Anchor};
+use crate::path::{self, Anchor, Node};
 use crate::record::Record;
+use crate::todo::Todo;
 use crate::working_set::Allowance;
 use crate::{activity, standing, todo, tokens, working_set};
 
@@ -168,8 +169,9 @@ pub(crate) fn land_with(
         block.working_set =
             working_set::build(input.history, &conversation.path, *depths.end(), &draft.summary, allowance);
     }
-    let hidden =
-        |at: Anchor| depths.contains(&at.depth) && !block.kept.contains(&at.depth) && at.is_on(&conversation.path);
+    let hidden = |at: Anchor| {
+        depths.contains(&at.depth) && block.kept.binary_search(&at.depth).is_err() && at.is_on(&conversation.path)
+    };
     let pins = conversation.state.pins.clone();
     conversation.state.trims.retain(|trim| !hidden(trim.at) || pins.contains(&trim.at));
     conversation.state.hints.retain(|(at, _)| !hidden(*at));
@@ -252,29 +254,11 @@ fn build(input: Input, conversation: &Conversation, active: &[&Block], depths: D
     };
     let kept = standing::kept(input, conversation, &candidates(|child| &child.kept));
     let mut carried = candidates(|child| &child.carried);
-    carried.retain(|depth| !kept.contains(depth));
+    carried.retain(|depth| kept.binary_search(depth).is_err());
 
     let before = others.iter().rfind(|block| block.first < first);
     let mut todos = before.map(|block| block.todos.clone()).unwrap_or_default();
-    let mut record = Record::default();
-    let mut depth = first;
-    while depth <= last {
-        if let Some(child) = children.iter().find(|child| child.first == depth) {
-            record.add_block(&child.record);
-            todos.clone_from(&child.todos);
-            depth = child.last.depth + 1;
-            continue;
-        }
-        if !kept.contains(&depth) {
-            record.add_words(history, depth, path[depth].first_ref);
-        }
-        for call in activity::uses(history.entries(depth), path[depth].first_ref) {
-            record.add_call(&call);
-            todo::update(&mut todos, &call);
-        }
-        depth += 1;
-    }
-    todo::tidy(&mut todos);
+    let mut record = record_of(history, path, depths.clone(), &children, &kept, &mut todos);
     let budget = input.budget(input.settings.core_overrides.user_words_tokens, 8);
     let newer: u64 = others.iter().filter(|block| block.first > last).map(|block| block.record.word_tokens()).sum();
     record.settle(budget.saturating_sub(newer));
@@ -303,4 +287,34 @@ fn build(input: Input, conversation: &Conversation, active: &[&Block], depths: D
         original_tokens: path[depths].iter().map(|node| node.tokens).sum(),
         covers_newest: last + 1 == path.len(),
     }
+}
+
+/// The facts of a range, from its blocks and its other steps. `todos` follows along.
+fn record_of(
+    history: History,
+    path: &[Node],
+    depths: Depths,
+    children: &[&Block],
+    kept: &[usize],
+    todos: &mut Vec<Todo>,
+) -> Record {
+    let (mut record, (mut depth, last)) = (Record::default(), depths.into_inner());
+    while depth <= last {
+        if let Some(child) = children.iter().find(|child| child.first == depth) {
+            record.add_block(&child.record);
+            todos.clone_from(&child.todos);
+            depth = child.last.depth + 1;
+            continue;
+        }
+        if kept.binary_search(&depth).is_err() {
+            record.add_words(history, depth, path[depth].first_ref);
+        }
+        for call in activity::uses(history.entries(depth), path[depth].first_ref) {
+            record.add_call(&call);
+            todo::update(todos, &call);
+        }
+        depth += 1;
+    }
+    todo::tidy(todos);
+    record
 }

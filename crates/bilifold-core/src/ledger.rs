@@ -32,6 +32,23 @@ pub struct Shown {
     next_block: BlockId,
 }
 
+impl Shown {
+    /// Why the next view cannot read the cache that this one left, if it cannot.
+    fn broken_by(&self, input: Input, view: &View, next_block: BlockId) -> Option<CacheBreak> {
+        if self.model.name != input.model.name {
+            Some(CacheBreak::Model)
+        } else if self.head != input.head.digest {
+            Some(CacheBreak::Head)
+        } else if view.extends(self.messages, self.digest) {
+            None
+        } else if self.next_block != next_block {
+            Some(CacheBreak::Fold)
+        } else {
+            Some(CacheBreak::History)
+        }
+    }
+}
+
 /// Why a call was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Purpose {
@@ -105,13 +122,7 @@ impl Sent {
     /// Notes a view that is about to be sent.
     pub fn new(input: Input, conversation: &Conversation, view: &View, purpose: Purpose) -> Self {
         let (model, next_block) = (input.model, conversation.next_block_id());
-        let cache_break = conversation.state.shown.as_ref().and_then(|last| match () {
-            () if last.model.name != model.name => Some(CacheBreak::Model),
-            () if last.head != input.head.digest => Some(CacheBreak::Head),
-            () if view.extends(last.messages, last.digest) => None,
-            () if last.next_block != next_block => Some(CacheBreak::Fold),
-            () => Some(CacheBreak::History),
-        });
+        let cache_break = conversation.state.shown.as_ref().and_then(|last| last.broken_by(input, view, next_block));
         let history = input.history;
         let preamble: u64 = history.preamble().map(|entry| entry.message.tokens()).sum();
         let own = if input.head.has_tools { crate::tools::tokens() } else { 0 };

@@ -12,6 +12,7 @@
 pub mod activity;
 pub mod block;
 pub mod brief;
+pub mod compaction;
 pub mod conversation;
 pub mod digest;
 mod excerpts;

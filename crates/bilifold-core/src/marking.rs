@@ -2,18 +2,19 @@
 
 use std::borrow::Cow;
 
-use crate::conversation::Trim;
-use crate::digest::Digest;
 use memchr::memmem;
 
 use crate::activity::{self, Action, Use};
+use crate::conversation::Trim;
+use crate::digest::Digest;
 use crate::ids::Ref;
 use crate::input::Input;
 use crate::json::{Span, escape};
 use crate::message::{Entry, Kind, Part};
+use crate::original::ToolNames;
 use crate::splice::Splice;
 use crate::text::{OMISSION, attribute, head_and_tail};
-use crate::{original, tokens};
+use crate::tokens;
 
 /// However many texts share a part's budget, each keeps this many bytes.
 const SHORTEST: usize = 200;
@@ -30,30 +31,44 @@ pub(crate) struct Edits {
     pub digest: Digest,
 }
 
-/// Edits the messages of one step.
+/// Edits the messages of one step, in their order.
 pub(crate) struct Marker<'a> {
-    pub input: Input<'a>,
-    pub first_ref: Ref,
-    pub trim: Trim,
+    input: Input<'a>,
+    trim: Trim,
+    names: ToolNames<'a>,
+    /// The results of the calls that wrote the note of a shortened text into a file, in order.
+    copied_omissions: Vec<Ref>,
+    /// How many of the step's images are still to be taken away.
+    media_left_out: usize,
 }
 
-impl Marker<'_> {
-    /// `media_left_out` counts down the images of the step that are still to be taken away.
-    pub fn edits(&self, entry: Entry, numbered: &[(Ref, bool, &Part)], media_left_out: &mut usize) -> Edits {
+impl<'a> Marker<'a> {
+    pub fn new(input: Input<'a>, first_ref: Ref, trim: Trim) -> Self {
+        let entries = input.history.entries(trim.at.depth);
+        let mut copied_omissions = Vec::new();
+        if input.history.steps()[trim.at.depth].quotes_omission {
+            let calls = activity::uses(entries.clone(), first_ref);
+            copied_omissions
+                .extend(calls.iter().filter(|call| !call.failed() && writes_omission(call)).map(Use::result_ref));
+            copied_omissions.sort_unstable();
+        }
+        Self { input, trim, names: ToolNames::new(entries), copied_omissions, media_left_out: trim.media }
+    }
+
+    /// The edits to the next message, given each part's ref and whether the part opens it.
+    pub fn edits(&mut self, entry: Entry<'a>, numbered: &[(Ref, bool, &'a Part)]) -> Edits {
         let mut edits = Edits::default();
         for &(id, opens, part) in numbered {
             if opens && self.input.head.has_tools {
-                let tokens =
-                    numbered.iter().filter(|(other, _, other_part)| *other == id && other_part.kind == part.kind);
-                self.tag(id, part, tokens.map(|(.., part)| part.tokens).sum(), &mut edits);
+                self.tag(entry, id, part, &mut edits);
             }
-            for media in part.media.iter().take(*media_left_out) {
+            for media in part.media.iter().take(self.media_left_out) {
                 let note =
                     format!("[Bilifold left out an image or document here; bili_decompress {id} saves it to a file]");
                 edits.add(media.left_out(self.input.history.shapes, &note), &note, media.tokens);
                 edits.images += 1;
             }
-            *media_left_out = media_left_out.saturating_sub(part.media.len());
+            self.media_left_out = self.media_left_out.saturating_sub(part.media.len());
             if let Some(cap) = self.trim.cap.filter(|&cap| part.tokens > cap && can_shorten(part, self.trim.notices)) {
                 shorten(entry, id, part, cap, &mut edits);
             }
@@ -61,19 +76,16 @@ impl Marker<'_> {
         edits
     }
 
-    fn tag(&self, id: Ref, part: &Part, size: u64, edits: &mut Edits) {
+    fn tag(&self, entry: Entry, id: Ref, part: &'a Part, edits: &mut Edits) {
         let Some(slot) = part.slot else { return };
-        let kind = match part.kind {
-            Kind::Result => attribute(original::tool_name(self.input.history.entries(self.trim.at.depth), part)),
-            _ => "user".to_owned(),
+        let (kind, size) = match part.kind {
+            Kind::Result => (attribute(self.names.of(part)), part.tokens),
+            // All that the user says in one message shares a ref.
+            _ => ("user".to_owned(), entry.message.of(Kind::Text).map(|part| part.tokens).sum()),
         };
         let mut tag = format!("<acp tokens=\"{}\" type=\"{kind}\">{id}</acp>", tokens::short(size));
-        let history = self.input.history;
-        if history.steps()[self.trim.at.depth].quotes_omission {
-            let calls = activity::uses(history.entries(self.trim.at.depth), self.first_ref);
-            if calls.iter().any(|call| call.result_ref() == id && !call.failed() && writes_omission(call)) {
-                tag += COPIED_OMISSION;
-            }
+        if self.copied_omissions.binary_search(&id).is_ok() {
+            tag += COPIED_OMISSION;
         }
         edits.add(slot.fill(&tag), &tag, 0);
     }

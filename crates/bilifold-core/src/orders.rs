@@ -5,12 +5,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::block::{Author, Block};
-use crate::conversation::Conversation;
+use crate::conversation::{Conversation, State};
 use crate::ids::{BlockId, Ref};
 use crate::path::{self, Anchor};
 
 /// An unfolded block is left alone for this many calls, short of the threshold.
 const CALLS_LEFT_UNFOLDED: u64 = 40;
+/// How many dropped orders a conversation remembers.
+const MOST_DROPPED: usize = 4;
 
 /// One order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,7 +32,28 @@ pub enum Order {
     Unpin(Ref),
 }
 
+/// An order that had no effect, or has none any more.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Dropped {
+    /// The order.
+    pub order: Order,
+    /// Why, for the user.
+    pub reason: String,
+    /// How many requests had been answered by then.
+    pub at_call: u64,
+}
+
 impl Order {
+    /// Notes that the order was dropped, so that the user can be told.
+    pub fn drop_for(mut self, reason: impl Into<String>, state: &mut State) {
+        // The state is saved with each request, and a summary can be long.
+        if let Self::Correct(_, summary) = &mut self {
+            summary.clear();
+        }
+        state.dropped.push(Dropped { order: self, reason: reason.into(), at_call: state.calls });
+        state.dropped.drain(..state.dropped.len().saturating_sub(MOST_DROPPED));
+    }
+
     /// Carries the order out. A compaction needs the provider, so it is left to the caller.
     pub fn apply(&self, conversation: &mut Conversation) -> Result<(), String> {
         let shown = |id: BlockId| {

@@ -1,7 +1,6 @@
 //! A step's messages as things to read, one for each ref.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 
 use crate::ids::Ref;
 use crate::json::Json;
@@ -45,13 +44,24 @@ impl Numbers {
     }
 }
 
-/// The name of the tool whose call a result answers.
-pub fn tool_name<'a>(entries: impl Iterator<Item = Entry<'a>>, result: &'a Part) -> &'a str {
-    if !result.name.is_empty() {
-        return &result.name;
+/// The names of the tools that one step calls.
+pub(crate) struct ToolNames<'a>(Vec<&'a Part>);
+
+impl<'a> ToolNames<'a> {
+    pub fn new(entries: impl Iterator<Item = Entry<'a>>) -> Self {
+        let mut calls: Vec<_> = entries.flat_map(|entry| entry.message.of(Kind::Call)).collect();
+        calls.sort_by_key(|call| &call.id);
+        Self(calls)
     }
-    let mut calls = entries.flat_map(|entry| entry.message.of(Kind::Call));
-    calls.find(|call| call.id == result.id).map_or(UNKNOWN_TOOL, |call| &call.name)
+
+    /// The name of the tool whose call a result answers.
+    pub fn of(&self, result: &'a Part) -> &'a str {
+        if !result.name.is_empty() {
+            return &result.name;
+        }
+        let call = self.0.get(self.0.partition_point(|call| call.id < result.id));
+        call.filter(|call| call.id == result.id).map_or(UNKNOWN_TOOL, |call| &call.name)
+    }
 }
 
 /// What one ref stands for.
@@ -71,15 +81,13 @@ pub struct Original {
 
 /// The originals of one step.
 pub fn originals<'a>(entries: impl Iterator<Item = Entry<'a>> + Clone, first_ref: Ref) -> Vec<Original> {
-    let calls = entries.clone().flat_map(|entry| entry.message.of(Kind::Call));
-    let names: HashMap<_, _> = calls.map(|call| (&*call.id, &*call.name)).collect();
+    let names = ToolNames::new(entries.clone());
     let mut out: Vec<Original> = Vec::new();
     for (id, entry, part) in parts(entries, first_ref) {
         let index = (id.0 - first_ref.0) as usize;
         if index == out.len() {
             let label = match part.kind {
-                Kind::Result if part.name.is_empty() => names.get(&*part.id).copied().unwrap_or(UNKNOWN_TOOL),
-                Kind::Result => &part.name,
+                Kind::Result => names.of(part),
                 _ if entry.is_model() => "assistant",
                 _ => "user",
             };

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::compaction;
 use crate::digest::{Digest, Hasher};
 use crate::history::History;
 use crate::ids::Ref;
@@ -94,7 +95,9 @@ pub fn shared(path: &[Node], history: History, own: bool) -> usize {
             if path[middle].chain == steps[middle].chain { (middle + 1, beyond) } else { (verbatim, middle) };
     }
     let (mut certain, mut rewritten) = (verbatim, false);
-    let mut is_known = own || steps[..verbatim].iter().any(|step| step.result_tokens > 0);
+    // Two summaries of one task can end alike, so there the id does not show which one a reply is.
+    let mut is_known =
+        (own && !compaction::asks_for_recap(history)) || steps[..verbatim].iter().any(|step| step.result_tokens > 0);
     for depth in verbatim..end {
         let (node, step) = (&path[depth], &steps[depth]);
         if node.lineage != step.lineage {
@@ -122,34 +125,4 @@ fn says_it_was_cut(history: History, depth: usize) -> bool {
     const NOTES: [&str; 7] = ["cleared", "truncated", "omitted", "masked", "pruned", "too large", "compacted"];
     let mut results = history.entries(depth).flat_map(|entry| entry.texts(Kind::Result));
     results.any(|text| text.len() < 8000 && NOTES.iter().any(|note| text.to_lowercase().contains(note)))
-}
-
-/// Whether the steps from `from` on start with the host's own summary of `path`.
-pub fn follows_compaction(path: &[Node], history: History, from: usize) -> bool {
-    const OPENINGS: [&str; 10] = [
-        "this session is being continued",
-        "what did we do so far?",
-        "another language model started",
-        "<state_snapshot>",
-        "was compacted",
-        "\"type\":\"compaction\"",
-        "summary of the conversation",
-        "conversation summary",
-        "summary of our conversation",
-        "the conversation so far",
-    ];
-    let steps = history.steps();
-    if from > history.opening() || from >= steps.len() || from >= path.len() {
-        return false;
-    }
-    let opening = (from..history.opening()).flat_map(|depth| history.entries(depth));
-    let mut texts = opening.flat_map(|entry| entry.message.parts.iter().map(move |part| entry.at(part.span).raw()));
-    let announced = texts.any(|text| {
-        let text = text.to_lowercase();
-        OPENINGS.iter().any(|opening| text.contains(opening))
-    });
-    // Most hosts keep the newest rounds after their summary. An edited opening has no rounds after it.
-    let newest = &path[path.len().saturating_sub(8).max(from)..];
-    let kept = |step: &Step| step.result_tokens > 0 && newest.iter().any(|node| node.exact == step.exact);
-    announced || steps[from..].iter().take(64).any(|step| kept(step)) && steps.len() < path.len()
 }

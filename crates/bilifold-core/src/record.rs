@@ -1,5 +1,7 @@
 //! The facts of a folded range that code keeps, whatever the summary says.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::activity::{Action, Use};
@@ -109,7 +111,8 @@ impl Record {
 
     /// Holds each list to its newest items, and the user's words to `budget` tokens. The newest words always stay.
     pub(crate) fn settle(&mut self, budget: u64) {
-        self.read.retain(|path| !self.changed.contains(path));
+        let changed: HashSet<_> = self.changed.iter().collect();
+        self.read.retain(|path| !changed.contains(path));
         keep_newest(&mut self.changed, FILES, |path| path.clone());
         keep_newest(&mut self.read, FILES / 2, |path| path.clone());
         keep_newest(&mut self.failed, COMMANDS, |(_, command)| command.clone());

@@ -78,7 +78,7 @@ const INTERPRETERS: [&str; 5] = ["python", "python3", "node", "perl", "ruby"];
 
 /// What a command may have done to files. A build or a test is taken to leave the sources alone.
 pub fn reach(line: &str) -> Reach {
-    let mut reach = Reach::default();
+    let (mut reach, mentions_writing, mut script_writes) = (Reach::default(), line.contains("write"), false);
     for (words, _) in commands(line) {
         let program = words[0].rsplit('/').next().unwrap_or_default();
         let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&&**word));
@@ -99,13 +99,14 @@ pub fn reach(line: &str) -> Reach {
             those_or_all(&mut reach.formatted);
         } else if WRITERS.contains(&program) || (program == "git" && has(&["mv", "rm"])) {
             reach.changed.paths.extend(named);
-        } else if INTERPRETERS.contains(&program)
-            && (line.contains("write") || flag("-i") || flag("-pi") || flag("-0pi"))
-        {
-            let quoted = line.split(|c: char| c.is_whitespace() || "'\"()=".contains(c));
-            reach.changed.paths.extend(quoted.filter(|word| is_file(word)).map(Into::into));
+        } else if INTERPRETERS.contains(&program) {
+            script_writes |= mentions_writing || flag("-i") || flag("-pi") || flag("-0pi");
         }
         reach.changed.paths.extend(redirections(&words).filter(|word| is_file(word)).map(Into::into));
+    }
+    if script_writes {
+        let quoted = line.split(|c: char| c.is_whitespace() || "'\"()=".contains(c));
+        reach.changed.paths.extend(quoted.filter(|word| is_file(word)).map(Into::into));
     }
     reach
 }

@@ -214,7 +214,7 @@ impl<'a> View<'a> {
             self.step(conversation, depth);
         }
         self.displace();
-        for &depth in block.carried.iter().filter(|depth| !kept.contains(depth)) {
+        for &depth in block.carried.iter().filter(|depth| kept.binary_search(depth).is_err()) {
             for entry in standing::system_messages(self.input.history, depth) {
                 let piece = Piece::of(entry);
                 self.waiting.retain(|older| older.digest != piece.digest || entry.message.stateful);
@@ -239,7 +239,7 @@ impl<'a> View<'a> {
         let mut owed = self.rounds(rounds, Some(trim), refused);
 
         let first_ref = conversation.path[depth].first_ref;
-        let (mut numbers, mut media_left_out) = (Numbers::new(first_ref), trim.media);
+        let (mut numbers, mut marker) = (Numbers::new(first_ref), marking::Marker::new(self.input, first_ref, trim));
         for entry in history.entries(depth) {
             let numbered = numbers.assign(entry);
             let mut piece = Piece::of(entry);
@@ -251,8 +251,7 @@ impl<'a> View<'a> {
                     self.push(piece);
                 }
                 Role::User => {
-                    let marks = marking::Marker { input: self.input, first_ref, trim };
-                    piece.edit(marks.edits(entry, &numbered, &mut media_left_out));
+                    piece.edit(marker.edits(entry, &numbered));
                     self.join_answers(entry, &mut piece, std::mem::take(&mut owed), trim.cap);
                     self.push(piece);
                 }

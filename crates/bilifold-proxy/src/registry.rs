@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bilifold_core::digest::Digest;
 use bilifold_core::history::History;
-use bilifold_core::path;
+use bilifold_core::{compaction, path};
 use bilifold_store::{About, Session, likely_heads, opening_of};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -87,15 +87,12 @@ impl Registry {
             keys.iter().find_map(|key| slots.get(key)).cloned()
         };
         in_memory.or_else(|| {
-            let store = &shared.store;
-            load(
-                shared,
-                if about.named {
-                    store.find_named(about, Some(opening_of(history)))
-                } else {
-                    store.find_unnamed(history)
-                },
-            )
+            let row = if about.named {
+                shared.store.find_named(about, Some(opening_of(history)))
+            } else {
+                shared.store.find_unnamed(history)
+            };
+            load(shared, row)
         })
     }
 
@@ -114,7 +111,7 @@ impl Registry {
     /// The conversation under the same id that a request's new opening is the host's summary of.
     fn before_compaction(&self, shared: &Shared, about: &About, history: History) -> Option<Arc<Slot>> {
         if !about.named {
-            return None;
+            return self.unnamed_before_compaction(shared, history);
         }
         let same_id = |key: &Key| matches!(key, Key::Named { session, agent, .. } if *session == about.session && *agent == about.agent);
         let mut slots: Vec<_> =
@@ -126,20 +123,33 @@ impl Registry {
         slots.sort_by_cached_key(|slot| std::cmp::Reverse(slot.session.lock().conversation.path.len()));
         slots.into_iter().find(|slot| {
             let path = &slot.session.lock().conversation.path;
-            path::follows_compaction(path, history, path::shared(path, history, true))
+            compaction::follows(path, history, path::shared(path, history, true))
         })
+    }
+
+    /// The same without an id. Any conversation could be meant, so it takes both the wording and a round that was kept.
+    fn unnamed_before_compaction(&self, shared: &Shared, history: History) -> Option<Arc<Slot>> {
+        if history.steps().len() == history.opening() || !compaction::is_announced(history, 0) {
+            return None;
+        }
+        let is_meant = |slot: &Arc<Slot>| {
+            let session = slot.session.lock();
+            let path = &session.conversation.path;
+            !session.about.named
+                && compaction::keeps_a_round(path, history)
+                && compaction::follows(path, history, path::shared(path, history, false))
+        };
+        let in_memory = self.slots().into_iter().find(is_meant);
+        in_memory.or_else(|| load(shared, shared.store.find_unnamed_by_last_step(history)).filter(is_meant))
     }
 }
 
 /// The keys that a request's conversation may be under. The first is its key from now on.
 fn keys(about: &About, history: History) -> Vec<Key> {
-    match about.named {
-        true => vec![Key::Named {
-            session: about.session.clone(),
-            agent: about.agent.clone(),
-            opening: opening_of(history),
-        }],
-        false => likely_heads(history).map(|head| Key::Unnamed { head }).collect(),
+    if about.named {
+        vec![Key::Named { session: about.session.clone(), agent: about.agent.clone(), opening: opening_of(history) }]
+    } else {
+        likely_heads(history).map(|head| Key::Unnamed { head }).collect()
     }
 }
 

@@ -170,18 +170,26 @@ impl Database {
         let mut connection = Connection::open(&self.path)?;
         connection.busy_timeout(self.patience())?;
         connection.set_prepared_statement_cache_capacity(40);
-        // Two processes that make the file at once can both be refused the switch to WAL without waiting.
-        let set_up = || connection.execute_batch("PRAGMA page_size = 8192; PRAGMA journal_mode = WAL");
-        let tries = (0..if self.patience().is_zero() { 0 } else { 3 }).map(|_| set_up());
-        if !tries
-            .inspect(|outcome| std::thread::sleep(Duration::from_millis(if outcome.is_ok() { 0 } else { 20 })))
-            .any(|outcome| outcome.is_ok())
-        {
-            set_up()?;
-        }
-        connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -512")?;
+        self.switch_to_wal(&connection)?;
+        connection.execute_batch(
+            "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 16000;
+             PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -512",
+        )?;
         self.migrate(&mut connection)?;
         Ok(connection)
+    }
+
+    /// Two processes that make the file at once can both be refused the switch without waiting, so it is tried again.
+    fn switch_to_wal(&self, connection: &Connection) -> Result<()> {
+        let switch = || connection.execute_batch("PRAGMA page_size = 8192; PRAGMA journal_mode = WAL");
+        let retries = if self.patience().is_zero() { 0 } else { 3 };
+        for _ in 0..retries {
+            if switch().is_ok() {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(switch()?)
     }
 
     fn migrate(&self, connection: &mut Connection) -> Result<()> {

@@ -1,6 +1,6 @@
 //! A conversation together with its place in the store: finding it, keeping it in step with a request, and saving it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use bilifold_core::conversation::{Conversation, Earlier};
@@ -45,6 +45,8 @@ pub struct Session {
 #[derive(Clone, Copy, Debug, Default)]
 struct Saved {
     row: Option<i64>,
+    /// When the row was made. With the name, it tells ours from one of the same number in a file that replaced ours.
+    created: i64,
     revision: i64,
     blocks: usize,
     /// How many steps of the path, and how many pasts, are noted as held.
@@ -109,7 +111,7 @@ impl Session {
         load_replies(db, &mut conversation.replies, conversation.path.iter().map(|node| node.row))?;
         let (blocks, held, pasts) =
             (conversation.blocks.len(), conversation.path.len(), conversation.state.pasts.len());
-        let saved = Saved { row: Some(row), revision, blocks, held, pasts, order: 0 };
+        let saved = Saved { row: Some(row), created: listed.created, revision, blocks, held, pasts, order: 0 };
         Ok(Some(Self { conversation, about: listed.about, opening, saved, ..Self::default() }))
     }
 
@@ -149,6 +151,12 @@ impl Session {
         Ok(())
     }
 
+    fn insert(&self, db: &Connection, now: i64) -> Result<i64> {
+        let About { session, agent, named, parent, host, directory, .. } = &self.about;
+        let sql = "INSERT INTO conversations VALUES (NULL, ?, ?, ?, ?, ?, ?, '', x'', x'', NULL, 0, ?, 0, 0, '')";
+        Ok(db.prepare_cached(sql)?.insert(params![session, agent, named, parent, host, directory, now])?)
+    }
+
     /// Writes all but the steps. Gives `None` if another process has changed or removed the conversation.
     ///
     /// What is saved between requests makes no new revision, so another process's request in flight may overwrite it.
@@ -156,21 +164,9 @@ impl Session {
         let (conversation, about, saved) = (&self.conversation, &self.about, self.saved);
         let revision = saved.revision + i64::from(in_request || saved.blocks < conversation.blocks.len());
         let path = &conversation.path[..stored(&conversation.path)];
-        let row = match saved.row {
-            Some(row) => row,
-            None => db
-                .prepare_cached(
-                    "INSERT INTO conversations VALUES (NULL, ?, ?, ?, ?, ?, ?, '', x'', x'', NULL, 0, ?, 0, 0, '')",
-                )?
-                .insert(params![
-                    about.session,
-                    about.agent,
-                    about.named,
-                    about.parent,
-                    about.host,
-                    about.directory,
-                    now
-                ])?,
+        let (row, created) = match saved.row {
+            Some(row) => (row, saved.created),
+            None => (self.insert(db, now)?, now),
         };
         let (head, state) = (path.last(), serde_json::to_string(&conversation.state)?);
         let lineage = blob(head.map(|node| node.lineage).unwrap_or_default());
@@ -178,7 +174,7 @@ impl Session {
             .prepare_cached(
                 "UPDATE conversations SET title = ?, directory = ?, opening = ?, lineage = ?, head = ?, steps = ?,
                      updated = ?, state = ?, revision = ?
-                 WHERE row = ? AND revision = ?",
+                 WHERE row = ? AND session = ? AND created = ? AND revision = ?",
             )?
             .execute(params![
                 about.title,
@@ -191,6 +187,8 @@ impl Session {
                 state,
                 revision,
                 row,
+                about.session,
+                created,
                 saved.revision
             ])?;
         if changed == 0 {
@@ -209,7 +207,7 @@ impl Session {
         self.calls.iter().try_for_each(|(at, call)| calls::insert(db, row, *at, call))?;
         db.prepare_cached("DELETE FROM orders WHERE conversation = ? AND row <= ?")?.execute([row, saved.order])?;
         let (blocks, held) = (conversation.blocks.len(), path.len());
-        Ok(Some(Saved { row: Some(row), revision, blocks, held, pasts: pasts.len(), order: saved.order }))
+        Ok(Some(Saved { row: Some(row), created, revision, blocks, held, pasts: pasts.len(), order: saved.order }))
     }
 }
 
@@ -275,16 +273,40 @@ impl Store {
         })
     }
 
+    /// The newest conversation without an id whose last step is in a request, after whatever other steps.
+    pub fn find_unnamed_by_last_step(&self, history: History) -> Result<Option<i64>> {
+        let steps: HashSet<_> = history.steps().iter().map(|step| step.exact).collect();
+        self.database().read(|db| {
+            let mut query = db.prepare(
+                "SELECT conversations.row, exact FROM conversations JOIN steps ON steps.row = head
+                 WHERE NOT named ORDER BY updated DESC",
+            )?;
+            let mut rows = query.query([])?;
+            while let Some(row) = rows.next()? {
+                if steps.contains(&digest(row, 1)?) {
+                    return Ok(Some(row.get(0)?));
+                }
+            }
+            Ok(None)
+        })
+    }
+
     /// Takes up what other processes have done to a conversation, and gives the orders that wait for it.
     pub fn refresh(&self, session: &mut Session) -> Result<Vec<Order>> {
         let Some(row) = session.saved.row else { return Ok(Vec::new()) };
         self.database().read(|db| {
             let revision = db
-                .prepare_cached("SELECT revision FROM conversations WHERE row = ?")?
-                .query_row([row], |row| row.get(0))
-                .optional()?;
-            if revision.is_none() || (revision != Some(session.saved.revision) && !session.is_dirty) {
-                *session = Session::load(db, row)?.unwrap_or_else(|| Session::new(session.about.clone()));
+                .prepare_cached("SELECT revision FROM conversations WHERE row = ? AND session = ? AND created = ?")?
+                .query_row(params![row, session.about.session, session.saved.created], |row| row.get::<_, i64>(0));
+            let Some(revision) = revision.optional()? else {
+                *session = Session::new(session.about.clone());
+                return Ok(Vec::new());
+            };
+            if revision != session.saved.revision
+                && !session.is_dirty
+                && let Some(newer) = Session::load(db, row)?
+            {
+                *session = newer;
             }
             let orders = catalog::orders(db, row, session.saved.order)?;
             session.saved.order = orders.last().map_or(session.saved.order, |(number, _)| *number);

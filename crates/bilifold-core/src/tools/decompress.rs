@@ -1,13 +1,13 @@
 //! `bili_decompress`.
 
 use super::{Folder, arguments};
-use crate::ids::Id;
+use crate::ids::{Id, Ref};
 use crate::json::Json;
 use crate::recall::{self, Recall, Restored};
 use crate::tokens;
 
-/// The most images that one call saves.
-const MOST_MEDIA: usize = 20;
+/// The most attachments that one answer names.
+const MOST_NAMED: usize = 20;
 
 pub(super) fn run(recall: Recall, folder: &dyn Folder, json: Json, page_bytes: usize) -> Result<String, String> {
     let id = if json.is_object() {
@@ -51,7 +51,7 @@ pub(super) fn run(recall: Recall, folder: &dyn Folder, json: Json, page_bytes: u
 }
 
 fn saved_media(folder: &dyn Folder, restored: &Restored) -> String {
-    let line = |(index, (id, data)): (usize, &(crate::ids::Ref, String))| {
+    let line = |(index, (id, data)): (usize, &(Ref, String))| {
         if data.starts_with("http") && data.contains("://") {
             return format!("An attachment of {id} is at {}\n", crate::text::one_line(data, 2000));
         }
@@ -60,5 +60,11 @@ fn saved_media(folder: &dyn Folder, restored: &Restored) -> String {
             Err(reason) => format!("An attachment of {id} could not be saved: {reason}\n"),
         }
     };
-    restored.media.iter().take(MOST_MEDIA).enumerate().map(line).collect()
+    let mut lines: Vec<_> = restored.media.iter().enumerate().map(line).collect();
+    if lines.len() > MOST_NAMED {
+        let between = MOST_NAMED - 1..lines.len() - 1;
+        let note = format!("The next {} are numbered likewise, up to the last:\n", between.len());
+        lines.splice(between, [note]);
+    }
+    lines.concat()
 }

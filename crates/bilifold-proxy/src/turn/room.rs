@@ -45,9 +45,11 @@ impl Turn {
             }
             let last = session.conversation.path.last().map(|node| node.id);
             self.attached(session, |session, input| {
-                let conversation = &mut session.conversation;
-                for reason in orders.iter().filter_map(|order| order.apply(conversation).err()) {
-                    tracing::warn!("an order was not carried out: {reason}");
+                for order in &orders {
+                    if let Err(reason) = order.apply(&mut session.conversation) {
+                        tracing::warn!("an order was not carried out: {reason}");
+                        order.clone().drop_for(reason, &mut session.conversation.state);
+                    }
                 }
                 self.land(session, input, false);
                 if session.conversation.path.last().map(|node| node.id) != last {
@@ -80,14 +82,8 @@ impl Turn {
             return Ok(ready);
         }
         self.untouched = false;
-        let mut rounds = std::mem::take(&mut self.rounds);
-        self.with(|session, input| {
-            if Size::now(input, &session.conversation, &rounds).load > fit::BRIM {
-                fit::shrink_rounds(input, &session.conversation, &mut rounds);
-            }
-        });
-        self.rounds = rounds;
-        let blocks = self.slot.session.lock().conversation.next_block_id();
+        self.shrink_rounds();
+        let next_block = self.with(|session, _| session.conversation.next_block_id());
         if !self.arrival.is_side && self.rounds.is_empty() {
             // Running out of time leaves the work to a digest.
             _ = outlet.during(tokio::time::timeout(SUMMARY_WAIT, self.get_summaries(compaction.as_ref()))).await;
@@ -102,10 +98,15 @@ impl Turn {
                 self.land(session, input, before.load > fit::BRIM);
                 fit::shrink(input, &mut session.conversation, &self.rounds)?;
             }
+            let has_folded = session.conversation.next_block_id() != next_block;
+            if compaction.is_some() && !has_folded {
+                let order = Order::Compact { focus: None };
+                order.drop_for("there was nothing more to fold", &mut session.conversation.state);
+            }
             let view = View::new(input, &session.conversation, &self.rounds);
             let size = Size::of(input, &session.conversation, &view);
             let ready = self.write(session, input, &view, size);
-            if session.conversation.next_block_id() != blocks && !self.arrival.is_side {
+            if has_folded && !self.arrival.is_side {
                 tracing::info!(tokens = size.tokens, window = self.model.window, "folded before sending");
                 if let Some(notify) = self.shared.options.on_compaction.clone().filter(|_| compaction.is_none()) {
                     let id = session.about.session.clone();
@@ -114,6 +115,17 @@ impl Turn {
             }
             Ok(ready)
         })
+    }
+
+    /// Shortens the hidden rounds under way, if the view cannot be sent with them.
+    fn shrink_rounds(&mut self) {
+        let mut rounds = std::mem::take(&mut self.rounds);
+        self.with(|session, input| {
+            if Size::now(input, &session.conversation, &rounds).load > fit::BRIM {
+                fit::shrink_rounds(input, &session.conversation, &mut rounds);
+            }
+        });
+        self.rounds = rounds;
     }
 
     /// Sends a copy of the view with a request for these summaries after it.

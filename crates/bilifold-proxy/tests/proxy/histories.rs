@@ -286,13 +286,68 @@ async fn a_fold_on_one_branch_leaves_the_view_of_another_as_it_was() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_sub_agent_whose_task_sounds_like_a_compaction_costs_the_main_agent_nothing() {
+async fn a_sub_agent_whose_task_sounds_like_a_compaction_gets_nothing_of_the_main_agents() {
     let mut rig = Setup::of(Profile::gemini()).start().await.folded().await;
     let main = (rig.agent.clone(), rig.view());
-    rig.agent.history.clear();
-    rig.say("Write a conversation summary of these chat logs.").await;
-    assert!(blocks_in(&rig.view()).is_empty());
+    for task in [
+        "Write a conversation summary of these chat logs.",
+        "Find where \"This session is being continued\" is printed, and why the log was compacted.",
+        "Parse this:\n<state_snapshot>\n</state_snapshot>",
+        "What did we do so far?",
+    ] {
+        rig.agent.history.clear();
+        rig.say(task).await;
+        assert_has(&rig.search(&finding(2)).await, "Nothing matches");
+    }
     rig.agent = main.0;
     rig.say("Go on.").await;
     assert!(rig.view().extends(&main.1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_hosts_compaction_is_recognised_every_time() {
+    let histories: [fn(String) -> Vec<Message>; 5] = [
+        |summary| vec![Message::user(format!("This session is being continued from a previous one.\n{summary}"))],
+        |summary| vec![Message::user(format!("The conversation history before this point was compacted: {summary}"))],
+        |summary| {
+            let summary = format!("Another language model started to solve this problem.\n{summary}");
+            vec![Message::user(task(1)), Message::user(summary)]
+        },
+        |summary| {
+            let snapshot = format!("<scratchpad/>\n<state_snapshot>{summary}</state_snapshot>");
+            vec![Message::user(snapshot), Message::assistant("Got it."), Message::user("Go on.")]
+        },
+        |summary| vec![Message::user("What did we do so far?"), Message::assistant(summary), Message::user("Go on.")],
+    ];
+    for compacted in histories {
+        let mut rig = Setup::of(Profile::chat()).start().await;
+        for time in 1..=3 {
+            rig.work(1, 200).await;
+            // Summaries of one task can well end alike.
+            rig.agent.history = compacted(format!("Summary{time}. Files: {}", "src/main.rs ".repeat(9)));
+            rig.send().await;
+        }
+        for text in (1..=3).flat_map(|time| [finding(time), format!("Summary{time}")]) {
+            assert_has(&rig.search(&text).await, &text);
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn without_an_id_a_compaction_is_known_by_its_wording_and_the_rounds_that_it_keeps() {
+    const SUMMARY: &str = "The conversation history before this point was compacted into this.";
+    for (opening, kept, is_known) in [(SUMMARY, 5, true), (SUMMARY, 1, false), ("Another task.", 5, false)] {
+        for restarts in [false, true] {
+            let mut rig = Setup::of(Profile::chat()).start().await;
+            rig.agent.session = None;
+            rig.work(8, 300).await;
+            if restarts {
+                rig.restart().await;
+            }
+            let end = rig.agent.history.len() - kept;
+            rig.agent.history.splice(..end, [Message::user(opening)]);
+            assert_eq!(rig.search(&finding(2)).await.starts_with("m00005"), is_known, "{opening} {kept}");
+            assert_eq!(rig.store().list().unwrap().len(), if is_known { 1 } else { 2 });
+        }
+    }
 }

@@ -4,6 +4,7 @@
 
 mod blocks;
 mod compress;
+mod extremes;
 mod formats;
 mod histories;
 mod nudges;

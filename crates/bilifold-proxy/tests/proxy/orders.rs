@@ -7,6 +7,10 @@ use serde_json::json;
 
 use crate::rig::*;
 
+fn dropped(rig: &Rig) -> Vec<Order> {
+    rig.stored().conversation.state.dropped.into_iter().map(|dropped| dropped.order).collect()
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn compact_folds_on_the_next_request_with_its_focus_and_only_once() {
     for setup in modes() {
@@ -107,6 +111,7 @@ async fn a_pin_that_leaves_no_room_is_no_dead_end() {
     rig.order(Order::Pin(bilifold_core::ids::Ref(2)));
     rig.say("And on.").await;
     assert_eq!(rig.overflows(), 0);
+    assert_eq!(dropped(&rig), [Order::Pin(bilifold_core::ids::Ref(2))]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -116,6 +121,16 @@ async fn an_order_that_cannot_be_carried_out_changes_nothing() {
     rig.order(Order::Correct(BlockId(1), " ".into()));
     rig.assert_next_view_extends().await;
     assert!(rig.store().waiting_orders(rig.stored().row().unwrap()).unwrap().is_empty());
+    assert_eq!(dropped(&rig), [Order::Unfold(BlockId(9)), Order::Correct(BlockId(1), String::new())]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_compaction_with_nothing_to_fold_is_noted_as_dropped() {
+    let mut rig = Setup::of(Profile::chat()).start().await;
+    rig.say("Hello.").await;
+    rig.order(Order::Compact { focus: None });
+    rig.assert_next_view_extends().await;
+    assert_eq!(dropped(&rig), [Order::Compact { focus: None }]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -5,6 +5,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bilifold_core::ids::{Id, Ref};
 use bilifold_core::orders::Order;
@@ -27,6 +28,34 @@ struct Tally {
     calls: usize,
     blocks: usize,
     overflows: usize,
+}
+
+/// Trouble with the store, which lasts until it is dropped.
+struct Outage {
+    db: rusqlite::Connection,
+    cure: &'static str,
+}
+
+impl Outage {
+    const LOCK: [&str; 2] = ["BEGIN IMMEDIATE", "ROLLBACK"];
+    const FULL_DISK: [&str; 2] = [
+        "CREATE TRIGGER no_room BEFORE UPDATE ON conversations BEGIN SELECT RAISE(ABORT, 'the disk is full'); END",
+        "DROP TRIGGER no_room",
+    ];
+    const DAMAGE: [&str; 2] =
+        ["ALTER TABLE messages RENAME TO unreadable", "ALTER TABLE unreadable RENAME TO messages"];
+
+    fn start(rig: &Rig, [cause, cure]: [&'static str; 2]) -> Self {
+        let db = rusqlite::Connection::open(rig.store().path()).unwrap();
+        db.execute_batch(cause).unwrap();
+        Self { db, cure }
+    }
+}
+
+impl Drop for Outage {
+    fn drop(&mut self) {
+        self.db.execute_batch(self.cure).unwrap();
+    }
 }
 
 struct Play {
@@ -244,6 +273,21 @@ impl Play {
         self.previous = None;
     }
 
+    /// A request on which the upstream falls silent for longer than the proxy waits.
+    async fn stalled_exchange(&mut self) {
+        let hasty = |options: &mut bilifold_proxy::Options| options.silence_limit = Duration::from_millis(100);
+        let usual = std::mem::replace(&mut self.rig.setup.options, hasty);
+        self.rig.restart().await;
+        let point = self.rng.choice([Point::Opened, Point::FirstOutput, Point::BeforeClose]).unwrap();
+        let gate = Gate::new();
+        self.rig.model.will([Action::text("Half a thought").at(point).pause(&gate)]);
+        self.note_what_is_sent();
+        assert_has(&failure(soon(self.rig.agent.send()).await).1, "the upstream failed");
+        self.rig.setup.options = usual;
+        self.rig.restart().await;
+        self.previous = None;
+    }
+
     /// Changes the history as hosts and users do. It ends with a reply before and after, or is empty.
     fn change_history(&mut self) {
         let (kind, number) = (self.rng.u8(..5), self.number());
@@ -295,8 +339,8 @@ impl Play {
         assert_eq!(side.send().await.unwrap().text(), DONE);
     }
 
-    /// One mishap or none, and then the host's next message. Gives the lock that it holds on the store, if any.
-    async fn storm(&mut self) -> Option<rusqlite::Connection> {
+    /// One mishap or none, and then the host's next message. Gives the trouble that the store is in, if any.
+    async fn storm(&mut self) -> Option<Outage> {
         let (kind, number) = (self.rng.u8(..32), self.number());
         match kind {
             0..3 => self.change_history(),
@@ -311,11 +355,10 @@ impl Play {
         match kind {
             9..12 => self.spoiled_exchange().await,
             12 => self.side_request().await,
-            13 if self.rng.u8(..8) == 0 => {
-                let other = rusqlite::Connection::open(self.rig.store().path()).unwrap();
-                other.execute_batch("BEGIN IMMEDIATE").unwrap();
-                return Some(other);
-            }
+            13 if self.rng.u8(..8) == 0 => return Some(Outage::start(&self.rig, Outage::LOCK)),
+            14 => return Some(Outage::start(&self.rig, Outage::FULL_DISK)),
+            15 => return Some(Outage::start(&self.rig, Outage::DAMAGE)),
+            16 if self.rng.bool() => self.stalled_exchange().await,
             _ => {}
         }
         None
@@ -328,14 +371,14 @@ impl Play {
             if is_stored && play.rng.u8(..10) == 0 {
                 play.rig.restart().await;
             }
-            let lock = if stormy && is_stored && (1..REQUESTS - 1).contains(&request) {
+            let outage = if stormy && is_stored && (1..REQUESTS - 1).contains(&request) {
                 play.storm().await
             } else {
                 play.host_speaks();
                 None
             };
             play.exchange().await;
-            is_stored = lock.is_none();
+            is_stored = outage.is_none();
             if is_stored && (play.rng.u8(..10) == 0 || request + 1 == REQUESTS) {
                 play.rig.proxy.settle().await;
                 play.check_originals();

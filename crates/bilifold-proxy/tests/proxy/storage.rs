@@ -183,6 +183,27 @@ async fn a_summary_that_comes_late_does_not_bring_back_a_forgotten_conversation(
     assert!(rig.store().list().unwrap().is_empty());
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_store_that_is_replaced_under_a_running_proxy_mixes_up_no_conversations() {
+    let mut rig = Setup::of(Profile::chat()).start().await;
+    rig.seed(2, 200);
+    rig.say("Go on.").await;
+    until(|| rig.stored().conversation.state.calls == 1).await;
+    let first = rig.agent.clone();
+
+    // As in a new file, rows are numbered from 1 again.
+    rig.store().forget(&[rig.stored().row().unwrap()]).unwrap();
+    Connection::open(rig.store().path()).unwrap().execute("DELETE FROM sqlite_sequence", []).unwrap();
+    (rig.agent.session, rig.agent.history) = (Some("stranger".into()), Vec::new());
+    rig.seed(2, 200);
+    rig.say("Go on.").await;
+
+    rig.agent = first;
+    assert_eq!(rig.restore("m00003").await, output(1, 200));
+    assert_has(&rig.search(&finding(3)).await, "Nothing matches");
+    assert_eq!(rig.store().list().unwrap().len(), 2);
+}
+
 #[cfg(unix)]
 #[tokio::test(flavor = "multi_thread")]
 async fn every_file_is_the_owners_alone() {
