@@ -111,6 +111,8 @@ pub fn shared(path: &[Node], history: History, own: bool) -> usize {
                 break;
             }
             rewritten = true;
+            // Another try at a reply can end in the same words, so only the calls after it can show which one this is.
+            is_known &= own || !step.is_reply;
         }
         // Strangers can open with the same words, but not go on with the same calls.
         is_known |= step.result_tokens > 0;

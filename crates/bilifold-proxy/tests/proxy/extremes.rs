@@ -42,7 +42,7 @@ async fn of_hundreds_of_images_in_one_message_the_newest_stay_and_all_can_be_res
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn of_hundreds_of_long_protected_messages_no_more_are_cut_than_must_be() {
+async fn of_hundreds_of_long_opening_messages_no_more_are_cut_than_must_be() {
     let mut rig = Setup::of(Profile::chat()).window(130_000).start().await;
     rig.agent.history.extend((0..600).map(|number| Message::user(output(number, 1200))));
     rig.say("Compare these.").await;

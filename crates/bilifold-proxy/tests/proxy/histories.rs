@@ -351,3 +351,21 @@ async fn without_an_id_a_compaction_is_known_by_its_wording_and_the_rounds_that_
         }
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_retried_reply_that_ends_like_the_first_is_a_reply_of_its_own() {
+    const ENDING: &str = "Tell me if you would like me to go on with the next part, or to change anything first.";
+    for id in [Some(SESSION), None] {
+        let mut rig = Setup::of(Profile::chat()).start().await;
+        rig.agent.session = id.map(Into::into);
+        rig.work(1, 200).await;
+        let start = rig.agent.history.clone();
+        for opinion in ["Use a long queue.", "Use a lock."] {
+            let reply = format!("{opinion} {ENDING}");
+            rig.agent.history = start.clone();
+            rig.model.will([Action::text(&reply)]);
+            rig.say("What now?").await;
+            assert_eq!(rig.restore(&rig.ref_of(opinion)).await, reply);
+        }
+    }
+}
