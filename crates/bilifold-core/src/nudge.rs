@@ -126,10 +126,13 @@ impl Nudge {
         let inside = ranges.clone().find_map(|(ask, _, nodes)| {
             path::depth_of(nodes, id).map(|index| Anchor { depth: ask.depths.start() + index, node: nodes[index].id })
         });
-        inside.or_else(|| match is_end {
-            true => ranges.rfind(|(.., nodes)| nodes[0].first_ref < id).map(|(_, last, _)| *last),
-            false => ranges.find(|(.., nodes)| nodes[0].first_ref > id).map(|(ask, ..)| first(ask)),
-        })
+        if inside.is_some() {
+            inside
+        } else if is_end {
+            ranges.rfind(|(.., nodes)| nodes[0].first_ref < id).map(|(_, last, _)| *last)
+        } else {
+            ranges.find(|(.., nodes)| nodes[0].first_ref > id).map(|(ask, ..)| first(ask))
+        }
     }
 }
 

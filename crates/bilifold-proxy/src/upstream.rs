@@ -92,7 +92,8 @@ pub(crate) fn end_to_end(headers: &HeaderMap) -> HeaderMap {
         .collect()
 }
 
-/// Where a conversation's requests go, and with which of the host's headers. It lives no longer than a request.
+/// Where a conversation's requests go, and with which of the host's headers. It lives no longer than a request
+/// and the calls that it sets off in the background.
 #[derive(Clone)]
 pub(crate) struct Target {
     pub url: Url,

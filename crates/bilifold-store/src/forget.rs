@@ -15,13 +15,15 @@ impl Store {
                 db.execute("DELETE FROM conversations WHERE row = ?", [conversation])?;
             }
             for table in ["holds", "blocks", "working_sets", "calls", "orders"] {
-                db.execute(&format!("DELETE FROM {table} WHERE conversation NOT IN (SELECT row FROM conversations)"), [])?;
+                let sql = format!("DELETE FROM {table} WHERE conversation NOT IN (SELECT row FROM conversations)");
+                db.execute(&sql, [])?;
             }
             // A reply that led only to steps that go is as private as they are.
             db.execute_batch(
                 "CREATE TEMP TABLE gone AS SELECT row, parent FROM steps WHERE row NOT IN (SELECT step FROM holds);
                  DELETE FROM replies WHERE after IN (SELECT parent FROM gone)
-                     AND after NOT IN (SELECT parent FROM steps WHERE parent NOTNULL AND row NOT IN (SELECT row FROM gone))
+                     AND after NOT IN
+                         (SELECT parent FROM steps WHERE parent NOTNULL AND row NOT IN (SELECT row FROM gone))
                      AND after NOT IN (SELECT head FROM conversations WHERE head NOTNULL);
                  DELETE FROM continuations WHERE after IN (SELECT row FROM gone UNION SELECT parent FROM gone);",
             )?;

@@ -28,9 +28,10 @@ pub(super) fn run(input: Input, conversation: &mut Conversation, written: &str) 
             .iter()
             .map(|ask| format!("{} to {}", ask.ids[0], ask.ids[1]))
             .collect();
-        refused.push(match ranges.is_empty() {
-            true => "Nothing else is worth folding now".into(),
-            false => format!("These can fold: {}", ranges.join(", ")),
+        refused.push(if ranges.is_empty() {
+            "Nothing else is worth folding now".into()
+        } else {
+            format!("These can fold: {}", ranges.join(", "))
         });
     }
     if done.is_empty() { Err(refused.join(". ")) } else { Ok([done, refused].concat().join(". ") + ".") }

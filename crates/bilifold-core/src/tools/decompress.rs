@@ -24,8 +24,13 @@ pub(super) fn run(recall: Recall, folder: &dyn Folder, json: Json, page_bytes: u
     let restored = recall.restore(id, full).map_err(|missing| missing.to_string())?;
 
     let mut notes = saved_media(folder, &restored);
-    let by_default = matches!(id, Id::Block(_)) && page.is_none();
-    if to_file.filter(|&wanted| wanted || inline.is_none()).unwrap_or(inline.map_or(by_default, |inline| !inline)) {
+    let wants_file = match (to_file, inline) {
+        (Some(true), _) => true,
+        (_, Some(inline)) => !inline,
+        (Some(false), None) => false,
+        (None, None) => matches!(id, Id::Block(_)) && page.is_none(),
+    };
+    if wants_file {
         // The name is ours, whatever the model passed as toFile, so nothing is written outside the folder.
         match folder.save_text(&format!("{id}{}.txt", if full { "-full" } else { "" }), &restored.text) {
             Ok(path) => {

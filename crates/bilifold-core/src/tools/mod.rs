@@ -179,8 +179,9 @@ pub fn list(recall: Recall, hits: &[Hit], page_bytes: usize) -> String {
         }
         out += &entry;
     }
-    match out.is_empty() {
-        true => "Nothing matches. Try other words: exact names, paths or error text work best.".into(),
-        false => out + "bili_decompress restores any of these.",
+    if out.is_empty() {
+        "Nothing matches. Try other words: exact names, paths or error text work best.".into()
+    } else {
+        out + "bili_decompress restores any of these."
     }
 }

@@ -40,9 +40,10 @@ pub(super) fn run(input: Input, conversation: &Conversation, rounds: &[Round], j
         out += &section("Blocks", blocks(conversation));
     }
     if scope != "compressed" {
-        out += &match view == "messages" || !tool.is_empty() {
-            true => section("Unfolded messages", messages(input, conversation, &tool)),
-            false => section("Ranges that can fold", ranges(input, conversation)),
+        out += &if view == "messages" || !tool.is_empty() {
+            section("Unfolded messages", messages(input, conversation, &tool))
+        } else {
+            section("Ranges that can fold", ranges(input, conversation))
         };
     }
     Ok(out)

@@ -162,14 +162,13 @@ impl Exchange {
     async fn read_stream(&mut self, turn: &Turn, response: Response, outlet: &mut Outlet) -> Result<Outcome, Fault> {
         let (mut framer, mut read, mut withholding) = (Framer::default(), 0, !self.is_first);
         // An upstream that compresses against our wish is read whole.
-        let mut response =
-            match response.headers().get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
-                true => {
-                    framer.push(&upstream::whole(&turn.shared, response).await?);
-                    None
-                }
-                false => Some(response),
-            };
+        let is_encoded = response.headers().get(header::CONTENT_ENCODING).is_some_and(|coding| coding != "identity");
+        let mut response = if is_encoded {
+            framer.push(&upstream::whole(&turn.shared, response).await?);
+            None
+        } else {
+            Some(response)
+        };
         let mut out = Vec::new();
         while !self.joiner.is_complete() {
             if let Some(frame) = framer.pop().or_else(|| response.is_none().then(|| framer.finish()).flatten()) {
@@ -177,13 +176,12 @@ impl Exchange {
                 if let Err(Failure::Error(error)) = self.joiner.frame(&frame, &mut out) {
                     outlet.write(out).await;
                     self.stream = Some((None, Vec::new()));
-                    let (status, headers, can_retry) = (StatusCode::OK, HeaderMap::new(), !self.joiner.has_shown());
                     return Ok(Outcome::Refused(Box::new(Refused {
-                        status,
-                        headers,
+                        status: StatusCode::OK,
+                        headers: HeaderMap::new(),
                         error: error.into(),
                         frame: Some(frame.raw),
-                        can_retry,
+                        can_retry: !self.joiner.has_shown(),
                     })));
                 }
                 withholding = !self.is_first || out.len() == before;
