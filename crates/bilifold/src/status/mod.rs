@@ -16,6 +16,9 @@ use serde::Serialize;
 
 use crate::memory;
 
+/// A dropped order is shown for this many calls.
+const DROPPED_CALLS: u64 = 100;
+
 /// The facts of one conversation.
 #[derive(Serialize)]
 pub struct Status {
@@ -37,6 +40,15 @@ pub struct Status {
     pub nudge: Nudge,
     /// The orders that wait for the next request, each as its command.
     pub waiting: Vec<String>,
+    /// The orders that were dropped lately, oldest first.
+    pub dropped: Vec<Dropped>,
+}
+
+#[derive(Serialize)]
+pub struct Dropped {
+    /// The order, as its command.
+    pub order: String,
+    pub reason: String,
 }
 
 #[derive(Serialize)]
@@ -117,6 +129,7 @@ impl Status {
                 failure: state.pacing.last_failure.clone().filter(|_| state.pacing.failures > 0),
             },
             waiting: orders.iter().map(crate::orders::name).collect(),
+            dropped: dropped(conversation),
         }
     }
 }
@@ -142,6 +155,12 @@ fn context(conversation: &Conversation, calls: &[(i64, Call)]) -> Option<Context
             results: real(parts.results),
         },
     })
+}
+
+fn dropped(conversation: &Conversation) -> Vec<Dropped> {
+    let state = &conversation.state;
+    let recent = state.dropped.iter().filter(|dropped| state.calls <= dropped.at_call + DROPPED_CALLS);
+    recent.map(|it| Dropped { order: crate::orders::name(&it.order), reason: it.reason.clone() }).collect()
 }
 
 fn cache(calls: &[(i64, Call)]) -> Cache {

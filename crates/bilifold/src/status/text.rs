@@ -72,6 +72,13 @@ impl Status {
             );
             facts.push(Fact { label: "Failed", text, is_warning: true });
         }
+        for dropped in &self.dropped {
+            facts.push(Fact {
+                label: "Dropped",
+                text: format!("{}: {}", dropped.order, dropped.reason),
+                is_warning: true,
+            });
+        }
         if !self.waiting.is_empty() {
             let text = format!("{}, for the next request", self.waiting.join(", "));
             facts.push(Fact { label: "Waiting", text, is_warning: true });
@@ -102,6 +109,7 @@ impl Status {
             self.cache.hit_percent.map(|percent| format!("cache {percent:.0}%")),
             self.saved_percent.map(saved),
             self.nudge.failure.as_ref().map(|_| "nudge failed".into()),
+            (!self.dropped.is_empty()).then(|| format!("{} dropped", count(self.dropped.len(), "order"))),
             (!self.waiting.is_empty()).then(|| format!("{} waiting", count(self.waiting.len(), "order"))),
         ];
         let parts: Vec<_> = parts.into_iter().flatten().collect();

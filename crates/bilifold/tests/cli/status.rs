@@ -70,6 +70,18 @@ async fn a_nudge_that_gave_no_summary_shows_in_every_form() {
 }
 
 #[tokio::test]
+async fn an_order_that_a_rewind_overtakes_shows_as_dropped() {
+    let mut running = folded(false).await;
+    running.user.ok(&["pin", "m00011"]);
+    running.agent.history.truncate(2);
+    running.agent.history[1] = bilifold_sim::Message::assistant("Another start.");
+    running.agent.say("go on").await.unwrap();
+    assert_eq!(running.user.json(&["status"])["dropped"][0]["order"], "pin m00011");
+    assert!(running.user.ok(&["status"]).contains("Dropped  pin m00011: m00011 is not in"));
+    assert!(running.user.ok(&["status", "--line"]).contains("1 order dropped"));
+}
+
+#[tokio::test]
 async fn orders_wait_and_then_change_what_the_model_sees() {
     let mut running = folded(false).await;
     running.user.ok(&["pin", "m00011"]);
