@@ -27,10 +27,10 @@ const ZSTD_LEVEL: i32 = 2;
 pub enum Error {
     /// SQLite failed: the file is locked, damaged, read-only, or the disk is full.
     #[error("the store failed: {0}")]
-    Sqlite(#[from] rusqlite::Error),
+    Sqlite(rusqlite::Error),
     /// A file or folder could not be made or read.
     #[error("the store failed: {0}")]
-    Io(#[from] io::Error),
+    Io(io::Error),
     /// A row does not hold what it should.
     #[error("the store is damaged: {0}")]
     Damaged(String),
@@ -46,6 +46,19 @@ pub enum Error {
     /// A later release wrote the store.
     #[error("the store has format {0}, and this Bilifold knows formats up to {known}; upgrade Bilifold", known = MIGRATIONS.len())]
     TooNew(u32),
+}
+
+// The causes are part of the message, for the log. As sources too, commands would print them twice.
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
 }
 
 impl From<serde_json::Error> for Error {
