@@ -146,10 +146,10 @@ pub fn decide(input: Input, conversation: &Conversation, view: &View, turn_ends:
     let threshold = f64::from(input.settings.auto_compact_threshold.percent()) / 100.0;
     let filling = size.load >= EARLY * if threshold > 0.0 { threshold } else { 1.0 };
     // A summary takes a few steps to arrive, and by then today's recent messages are old enough to fold.
-    let to_come = match () {
-        () if filling => 0,
-        () if turn_ends => 2,
-        () => 4,
+    let to_come = match (filling, turn_ends) {
+        (true, _) => 0,
+        (false, true) => 2,
+        (false, false) => 4,
     };
     let end = fold::recent_from(input, input.settings.preserve_recent_messages.saturating_sub(to_come));
     let reckoning = reckon(input, conversation, view, end, turn_ends);
@@ -161,19 +161,27 @@ pub fn decide(input: Input, conversation: &Conversation, view: &View, turn_ends:
             tokens::short(least)
         ));
     }
-    let rested = conversation.blocks.is_empty() || state.calls >= state.pacing.folded_at + CALLS_BETWEEN_FOLDS;
-    let steps = input.history.steps();
-    let is_short = steps.len() < SHORT_STEPS || steps.last().is_some_and(|step| step.total < 5 * least / 2);
-    let verdict = match () {
-        () if filling => "the view is nearing the threshold",
-        () if reckoning.rent < reckoning.price() * tuning.patience => {
-            return no(format!("it does not pay yet: {reckoning}"));
-        }
-        () if is_short && tuning.patience > 0.0 => return no(format!("the conversation is still short: {reckoning}")),
-        () if !rested && tuning.patience > 0.0 => return no(format!("the last fold is too recent: {reckoning}")),
-        () => "it pays",
-    };
+    if let Some(objection) = objection(input, conversation, &reckoning, least).filter(|_| !filling) {
+        return no(format!("{objection}: {reckoning}"));
+    }
+    let verdict = if filling { "the view is nearing the threshold" } else { "it pays" };
     Decision { asks: asks(input, conversation, end), reason: format!("{verdict}: {reckoning}") }
+}
+
+/// What speaks against a fold for the sake of cost. `least` is the size of the smallest fold.
+fn objection(input: Input, conversation: &Conversation, reckoning: &Reckoning, least: u64) -> Option<&'static str> {
+    let (state, steps, patience) = (&conversation.state, input.history.steps(), input.settings.core_overrides.patience);
+    if patience <= 0.0 {
+        None
+    } else if reckoning.rent < reckoning.price() * patience {
+        Some("it does not pay yet")
+    } else if steps.len() < SHORT_STEPS || steps.last().is_some_and(|step| step.total < 5 * least / 2) {
+        Some("the conversation is still short")
+    } else if !conversation.blocks.is_empty() && state.calls < state.pacing.folded_at + CALLS_BETWEEN_FOLDS {
+        Some("the last fold is too recent")
+    } else {
+        None
+    }
 }
 
 /// All that can fold now, whatever it costs.
@@ -217,7 +225,7 @@ fn asks(input: Input, conversation: &Conversation, end: usize) -> Vec<Ask> {
 fn to_merge<'b>(input: Input, active: &'b [&'b Block]) -> Option<&'b [&'b Block]> {
     let enough = input.settings.core_overrides.merge_blocks.max(2);
     let summaries: u64 = active.iter().map(|block| tokens::of_text(&block.summary)).sum();
-    if active.len() >= 2 && (summaries > input.capacity() / 12 || active.len() > 3 * enough) {
+    if active.len() >= 2 && (summaries > input.capacity() / 12 || active.len() > enough.saturating_mul(3)) {
         return Some(active);
     }
     let mut tiers = active.chunk_by(|one, other| one.tier.min(TOP_TIER) == other.tier.min(TOP_TIER));

@@ -76,7 +76,6 @@ async fn the_ends_of_each_settings_range_are_no_dead_end() {
 /// Overrides with this number for each size and price.
 fn all_at(number: u64) -> Tuning {
     let mut numbers = json!(Tuning::default());
-    let sizes = numbers.as_object_mut().unwrap().iter_mut().filter(|(name, _)| number == 0 || *name != "merge_blocks");
-    sizes.for_each(|(_, value)| *value = number.into());
+    numbers.as_object_mut().unwrap().values_mut().for_each(|value| *value = number.into());
     serde_json::from_value(numbers).unwrap()
 }
