@@ -11,8 +11,11 @@ use crate::database::{Error, Result, blob, pack_json};
 use crate::steps::Packed;
 use crate::{Store, blocks, calls};
 
-/// Steps are written this many at a time, so that other conversations get their turn.
-const STEPS_PER_WRITE: usize = 512;
+/// Steps are written in batches, so that other conversations get their turn. Each batch rewrites most of the indexes'
+/// pages, so a longer history gets larger batches, not more.
+fn steps_per_write(path: &[Node]) -> usize {
+    (path.len() / 6).max(512)
+}
 
 impl Store {
     /// Saves all that is new. `history` gives the text of new steps, and `time_of` each one's time by its depth.
@@ -57,7 +60,7 @@ impl Store {
                 }
             }
             session.calls.clear();
-            if packed.len() < STEPS_PER_WRITE {
+            if packed.len() < steps_per_write(&session.conversation.path) {
                 session.is_dirty = stored(&session.conversation.path) < session.conversation.path.len();
                 session.replies.retain(|_| session.is_dirty);
                 self.index_soon();
@@ -142,6 +145,6 @@ fn stored(path: &[Node]) -> usize {
 fn pack_steps(path: &[Node], history: History, from: usize) -> Result<Vec<Packed>> {
     // A parallel request may have moved the path to another branch, whose text is not in this history.
     let has_text = |&depth: &usize| history.steps().get(depth).is_some_and(|step| step.chain == path[depth].chain);
-    let depths: Vec<_> = (from..path.len()).take_while(has_text).take(STEPS_PER_WRITE).collect();
+    let depths: Vec<_> = (from..path.len()).take_while(has_text).take(steps_per_write(path)).collect();
     parallel::map(&depths, |&depth| Packed::new(history, depth)).into_iter().collect()
 }
