@@ -1,5 +1,6 @@
 //! Before a view is sent: the user's orders, the summaries that have arrived, and making room at the threshold.
 
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use bilifold_core::fit::{self, Size};
@@ -74,17 +75,22 @@ impl Turn {
             let view = View::new(input, &session.conversation, &self.rounds);
             let size = Size::of(input, &session.conversation, &view);
             if !was_refused && compaction.is_none() && !self.needs_room(size) {
-                return Ok(Some(self.write(session, input, &view, size)));
+                return Ok(ControlFlow::Break(self.write(session, input, &view, size)));
             }
-            fit::check_room(input, &session.conversation, size).map(|()| None)
+            fit::check_room(input, &session.conversation, size).map(|()| ControlFlow::Continue(size))
         })?;
-        if let Some(ready) = ready {
-            return Ok(ready);
-        }
+        let size = match ready {
+            ControlFlow::Break(ready) => return Ok(ready),
+            ControlFlow::Continue(size) => size,
+        };
         self.untouched = false;
-        self.shrink_rounds();
+        if size.load > fit::BRIM {
+            self.shrink_rounds();
+        }
         let next_block = self.with(|session, _| session.conversation.next_block_id());
-        if !self.arrival.is_side && self.rounds.is_empty() {
+        // A view that is over the limit cannot be sent with a nudge either.
+        let may_get_one = size.load <= 1.0 || *self.slot.summarising.borrow();
+        if may_get_one && !self.arrival.is_side && self.rounds.is_empty() {
             // Running out of time leaves the work to a digest.
             _ = outlet.during(tokio::time::timeout(SUMMARY_WAIT, self.get_summaries(compaction.as_ref()))).await;
         }
@@ -117,14 +123,10 @@ impl Turn {
         })
     }
 
-    /// Shortens the hidden rounds under way, if the view cannot be sent with them.
+    /// Shortens the hidden rounds under way.
     fn shrink_rounds(&mut self) {
         let mut rounds = std::mem::take(&mut self.rounds);
-        self.with(|session, input| {
-            if Size::now(input, &session.conversation, &rounds).load > fit::BRIM {
-                fit::shrink_rounds(input, &session.conversation, &mut rounds);
-            }
-        });
+        self.with(|session, input| fit::shrink_rounds(input, &session.conversation, &mut rounds));
         self.rounds = rounds;
     }
 
