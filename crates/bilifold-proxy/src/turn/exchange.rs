@@ -3,8 +3,6 @@
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::IntoResponse;
 use bilifold_core::json::Json;
-use bilifold_core::message::{Kind, Owned};
-use bilifold_core::tools;
 use bilifold_wire::sse::Framer;
 use bilifold_wire::{Endpoint, Failure, Format, Joiner, Said};
 use bytes::Bytes;
@@ -52,8 +50,8 @@ pub(super) struct Exchange {
     joiner: Box<dyn Joiner>,
     /// The last round's stream, with the bytes that came after its last frame.
     stream: Option<(Option<Response>, Vec<u8>)>,
-    /// The last round's reply if it was not a stream, and whether it holds a call of ours.
-    whole: Option<(StatusCode, HeaderMap, Bytes, bool)>,
+    /// The last round's reply if it was not a stream.
+    whole: Option<(StatusCode, HeaderMap, Bytes)>,
     /// Such replies of the earlier rounds.
     earlier: Vec<Bytes>,
     is_first: bool,
@@ -97,10 +95,7 @@ impl Exchange {
                 Err(Fault::Upstream("the upstream answered a request for a stream with something else"))
             }
             Some(Ok(said)) => {
-                let messages = said.messages.iter().filter_map(|message| Owned::read(self.format, message.as_str()));
-                let has_ours =
-                    messages.into_iter().any(|own| own.message.of(Kind::Call).any(|call| tools::is_ours(&call.name)));
-                self.whole = Some((status, headers, body, has_ours));
+                self.whole = Some((status, headers, body));
                 Ok(Outcome::Said(said))
             }
             // Passed on with its status, half a reply would look like a success.
@@ -120,7 +115,7 @@ impl Exchange {
 
     /// The last round stays part of the reply, and another follows.
     pub async fn keep(&mut self, outlet: &mut Outlet) {
-        self.earlier.extend(self.whole.take().map(|(_, _, body, _)| body));
+        self.earlier.extend(self.whole.take().map(|(_, _, body)| body));
         self.discard(outlet).await;
     }
 
@@ -136,9 +131,9 @@ impl Exchange {
         }
     }
 
-    /// Ends the host's reply with the last round.
-    pub async fn close(&mut self, outlet: &mut Outlet) {
-        if let Some((status, headers, mut body, has_ours)) = self.whole.take() {
+    /// Ends the host's reply with the last round. `has_ours` says that it holds a call of ours.
+    pub async fn close(&mut self, outlet: &mut Outlet, has_ours: bool) {
+        if let Some((status, headers, mut body)) = self.whole.take() {
             if has_ours || !self.earlier.is_empty() {
                 let earlier: Vec<_> = self.earlier.iter().map(|body| Json::valid(body)).collect();
                 body = self.format.join_whole(&earlier, Json::valid(&body)).into();

@@ -158,8 +158,9 @@ impl Turn {
                 }
                 exchange.discard(outlet).await;
             } else {
-                self.finish(round, &said);
-                exchange.close(outlet).await;
+                let has_ours = !round.answers.is_empty();
+                self.finish(round, messages, &said);
+                exchange.close(outlet, has_ours).await;
                 self.save_leftovers();
                 exchange.drain(outlet).await;
                 return Ok(());
