@@ -79,7 +79,7 @@ impl Size {
 /// Fails if no summary could help, so that none is asked for.
 pub fn check_room(input: Input, conversation: &Conversation, size: Size) -> Result<(), TooLarge> {
     let (real, steps) = (|estimate| conversation.state.meter.real(estimate), input.history.steps());
-    let fixed = real(fixed_tokens(input));
+    let fixed = real(input.fixed_tokens());
     let newest = real(steps.last().map_or(0, |step| step.tokens));
     let crowded = fixed as f64 > CROWDED * input.model.window as f64;
     if crowded && fixed + newest > input.model.window && size.load > 1.0 {
@@ -98,7 +98,7 @@ pub fn shrink(input: Input, conversation: &mut Conversation, rounds: &[Round]) -
     if size.load <= 1.0 {
         return Ok(());
     }
-    too_large(input, conversation.state.meter.real(fixed_tokens(input)), size).inspect_err(|_| {
+    too_large(input, conversation.state.meter.real(input.fixed_tokens()), size).inspect_err(|_| {
         conversation.state = before.0;
         conversation.blocks.truncate(before.1);
     })
@@ -106,7 +106,7 @@ pub fn shrink(input: Input, conversation: &mut Conversation, rounds: &[Round]) -
 
 /// Holds the hidden rounds of the reply under way to half of the room, since no fold can take them in yet.
 pub fn shrink_rounds(input: Input, conversation: &Conversation, rounds: &mut [Round]) {
-    let room = conversation.state.meter.estimate(input.capacity()).saturating_sub(fixed_tokens(input)) / 2;
+    let room = conversation.state.meter.estimate(input.capacity()).saturating_sub(input.fixed_tokens()) / 2;
     let fits = |rounds: &[Round]| rounds.iter().map(Round::tokens).sum::<u64>() <= room;
     for cap in [input.budget(8000, 16), 100] {
         for index in 0..rounds.len() {
@@ -129,10 +129,6 @@ pub fn shrink_rounds(input: Input, conversation: &Conversation, rounds: &mut [Ro
 pub fn digest_all(input: Input, conversation: &mut Conversation) {
     Fitter { input, conversation, rounds: &[] }
         .digest(fold::recent_from(input, input.settings.preserve_recent_messages));
-}
-
-fn fixed_tokens(input: Input) -> u64 {
-    input.head.tokens + input.history.preamble().map(|entry| entry.message.tokens()).sum::<u64>()
 }
 
 fn too_large(input: Input, fixed: u64, size: Size) -> Result<(), TooLarge> {

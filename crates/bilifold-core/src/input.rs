@@ -40,6 +40,11 @@ impl Input<'_> {
         self.model.window.min(by_bytes.unwrap_or(u64::MAX))
     }
 
+    /// The estimate of what comes before the first step, which no fold can reduce.
+    pub fn fixed_tokens(self) -> u64 {
+        self.head.tokens + self.history.preamble().map(|entry| entry.message.tokens()).sum::<u64>()
+    }
+
     /// A budget of tokens, held to `1 / share` of a small window.
     pub fn budget(self, tokens: u64, share: u64) -> u64 {
         tokens.min(self.capacity() / share)

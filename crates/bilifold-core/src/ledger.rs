@@ -124,7 +124,6 @@ impl Sent {
         let (model, next_block) = (input.model, conversation.next_block_id());
         let cache_break = conversation.state.shown.as_ref().and_then(|last| last.broken_by(input, view, next_block));
         let history = input.history;
-        let preamble: u64 = history.preamble().map(|entry| entry.message.tokens()).sum();
         let own = if input.head.has_tools { crate::tools::tokens() } else { 0 };
         let tokens = conversation.state.meter.real(view.tokens());
         Self {
@@ -150,8 +149,7 @@ impl Sent {
             },
             estimate: view.tokens(),
             starts_turn: purpose == Purpose::Turn && history.steps().last().is_some_and(|step| !step.is_reply),
-            host_estimate: input.head.tokens.saturating_sub(own)
-                + preamble
+            host_estimate: input.fixed_tokens().saturating_sub(own)
                 + history.steps().last().map_or(0, |step| step.total),
         }
     }
