@@ -33,6 +33,14 @@ async fn assert_works_from_memory(rig: &mut Rig) {
     assert_eq!(rig.restore(&rig.ref_of(&finding(2))).await, output(2, 1500));
 }
 
+/// The next request stores all that was missed, and the view outlasts a restart.
+async fn assert_catches_up(rig: &mut Rig) {
+    rig.assert_next_view_extends().await;
+    assert_all_stored(rig);
+    rig.restart().await;
+    rig.assert_next_view_extends().await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn without_a_store_the_work_goes_on_from_memory_and_is_stored_once_there_is_one() {
     for setup in formats() {
@@ -40,10 +48,7 @@ async fn without_a_store_the_work_goes_on_from_memory_and_is_stored_once_there_i
         fs::write(rig.home.data(), "a file where the folder should be").unwrap();
         assert_works_from_memory(&mut rig).await;
         fs::remove_file(rig.home.data()).unwrap();
-        rig.assert_next_view_extends().await;
-        assert_all_stored(&rig);
-        rig.restart().await;
-        rig.assert_next_view_extends().await;
+        assert_catches_up(&mut rig).await;
     }
 }
 
@@ -55,10 +60,7 @@ async fn a_locked_store_holds_nobody_up_and_catches_up_afterwards() {
     other.execute_batch("BEGIN IMMEDIATE").unwrap();
     assert_works_from_memory(&mut rig).await;
     drop(other);
-    rig.assert_next_view_extends().await;
-    assert_all_stored(&rig);
-    rig.restart().await;
-    rig.assert_next_view_extends().await;
+    assert_catches_up(&mut rig).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

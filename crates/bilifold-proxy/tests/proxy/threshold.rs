@@ -81,14 +81,19 @@ async fn at_the_threshold_the_model_is_asked_for_a_summary_first() {
     }
 }
 
+/// A rig with quick keep-alives, whose model gives no summary until the gate opens.
+async fn with_a_held_summary(setup: Setup) -> (Rig, Gate) {
+    let setup = threshold(setup.window(20_000), 70).options(|options| options.keep_alive = Duration::from_millis(5));
+    let (rig, gate) = (setup.start().await, Gate::new());
+    let held = gate.clone();
+    rig.model.on_nudge(move |answer| answer.after(&held));
+    (rig, gate)
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_slow_summary_keeps_the_host_alive_and_is_reused_if_the_host_gives_up() {
     for setup in formats() {
-        let setup =
-            threshold(setup.window(20_000), 70).options(|options| options.keep_alive = Duration::from_millis(5));
-        let (mut rig, gate) = (setup.start().await, Gate::new());
-        let held = gate.clone();
-        rig.model.on_nudge(move |answer| answer.after(&held));
+        let (mut rig, gate) = with_a_held_summary(setup).await;
         rig.seed(28, 2000);
         rig.agent.history.push(Message::user("Go on."));
         read_until(&mut soon(post(&rig.agent)).await, |seen| seen.matches("\n\n").count() > 3).await;
@@ -104,11 +109,7 @@ async fn a_slow_summary_keeps_the_host_alive_and_is_reused_if_the_host_gives_up(
 #[tokio::test(flavor = "multi_thread")]
 async fn an_error_after_keep_alives_is_reported_in_the_stream() {
     for setup in formats() {
-        let setup =
-            threshold(setup.window(20_000), 70).options(|options| options.keep_alive = Duration::from_millis(5));
-        let (mut rig, gate) = (setup.start().await, Gate::new());
-        let held = gate.clone();
-        rig.model.on_nudge(move |answer| answer.after(&held));
+        let (mut rig, gate) = with_a_held_summary(setup).await;
         rig.model.will([Action::error(529, "Overloaded")]);
         rig.seed(28, 2000);
         rig.agent.history.push(Message::user("Go on."));
