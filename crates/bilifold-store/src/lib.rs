@@ -16,6 +16,7 @@ mod envelope;
 mod error;
 mod home;
 mod indexing;
+pub mod opencode;
 mod packing;
 mod postgres;
 mod restored;

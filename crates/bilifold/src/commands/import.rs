@@ -10,8 +10,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use crate::memory::import::{Outcome, import};
+use crate::output;
 use crate::transcript::files::{self, Candidate};
-use crate::{output, transcript};
 
 /// For each reason, this many skipped files are named. `--json` names all.
 const MOST_NAMED: usize = 10;
@@ -19,12 +19,12 @@ const MOST_NAMED: usize = 10;
 /// Read transcripts of Claude Code, Codex, Gemini CLI, pi and opencode into the store
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  bilifold import --mine\n  bilifold import ~/.claude/projects/-home-me-shop\n  \
-                        opencode export ses_123 > chat.json && bilifold import chat.json")]
+                        bilifold import ~/.local/share/opencode/opencode.db")]
 pub struct Args {
-    /// Transcripts, or folders that hold them
+    /// Transcripts, folders that hold them, or opencode's database
     #[arg(required_unless_present = "mine", value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Find your transcripts of Claude Code, Codex, Gemini CLI and pi
+    /// Find your transcripts of Claude Code, Codex, Gemini CLI, pi and opencode
     #[arg(long)]
     mine: bool,
     /// Print JSON
@@ -51,7 +51,7 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (store, mut tally) = (bilifold_store::open(&Home::locate()?), Tally::default());
         let mut files = Vec::new();
-        let own = if self.mine { files::own_folders()? } else { Vec::new() };
+        let own = if self.mine { files::own_places()? } else { Vec::new() };
         for candidate in self.paths.iter().chain(&own).flat_map(|path| files::candidates(path)) {
             match candidate {
                 Ok(file) => files.push(file),
@@ -61,7 +61,7 @@ impl Args {
         let style = ProgressStyle::with_template("{wide_bar} {percent:>3}% {msg}")?;
         let bar = ProgressBar::new(files.iter().map(|file| file.bytes).sum()).with_style(style);
         for (number, file) in (1..).zip(&files) {
-            bar.set_message(format!("file {number} of {}", files.len()));
+            bar.set_message(format!("transcript {number} of {}", files.len()));
             tally.take(&*store, file, &bar)?;
             bar.inc(file.bytes);
         }
@@ -78,24 +78,23 @@ impl Args {
 impl Tally {
     /// A bad file is counted and the rest go on. Only a failure of the store ends the import.
     fn take(&mut self, store: &dyn Store, file: &Candidate, bar: &ProgressBar) -> Result<()> {
-        let path = file.path.display();
-        let transcript = match transcript::read(&file.path) {
+        let transcript = match file.read() {
             Ok(transcript) => transcript,
             Err(error) => {
                 if error.is_harmless(file.is_named) {
                     self.skipped += 1;
-                    self.skipped_files.entry(error.to_string()).or_default().push(path.to_string());
+                    self.skipped_files.entry(error.to_string()).or_default().push(file.to_string());
                 } else {
-                    bar.suspend(|| self.fail(format_args!("{path}: {error}")));
+                    bar.suspend(|| self.fail(format_args!("{file}: {error}")));
                 }
                 return Ok(());
             }
         };
         for warning in &transcript.warnings {
-            bar.suspend(|| output::warn(format_args!("{path}: {warning}")));
+            bar.suspend(|| output::warn(format_args!("{file}: {warning}")));
         }
         match import(store, &transcript, file.modified)
-            .map_err(|error| error.context(format!("cannot import {path}")))?
+            .map_err(|error| error.context(format!("cannot import {file}")))?
         {
             Outcome::Added(steps) => (self.imported, self.steps) = (self.imported + 1, self.steps + steps),
             Outcome::Unchanged => self.unchanged += 1,

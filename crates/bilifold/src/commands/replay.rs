@@ -28,10 +28,10 @@ const MOST_THREADS: usize = 8;
 #[command(after_help = "Examples:\n  bilifold replay\n  bilifold replay --mine --html replay.html\n  \
                         bilifold replay --model gpt-5.5 ~/.claude/projects/-home-me-shop")]
 pub struct Args {
-    /// Transcripts, plain or .xz, or folders that hold them [default: a generated conversation]
+    /// Transcripts, plain or .xz, folders that hold them, or opencode's database [default: a generated conversation]
     #[arg(value_name = "TRANSCRIPT")]
     transcripts: Vec<PathBuf>,
-    /// Find your transcripts of Claude Code, Codex, Gemini CLI and pi
+    /// Find your transcripts of Claude Code, Codex, Gemini CLI, pi and opencode
     #[arg(long, conflicts_with = "transcripts")]
     mine: bool,
     /// With --mine, take those that were written to in the last N days
@@ -104,7 +104,7 @@ impl Args {
 
     /// Gives the comparisons in the order of the files, and whether any file failed.
     fn play_files(&self, stage: &Stage) -> Result<(Vec<Comparison>, bool)> {
-        let paths = if self.mine { files::own_folders()? } else { self.transcripts.clone() };
+        let paths = if self.mine { files::own_places()? } else { self.transcripts.clone() };
         let since = Timestamp::now() - SignedDuration::from_hours(24 * i64::from(self.days));
         let is_wanted = |file: &Result<Candidate>| !self.mine || file.as_ref().map_or(true, |it| it.modified >= since);
         let files: Vec<_> = paths.iter().flat_map(|path| files::candidates(path)).filter(is_wanted).collect();
@@ -175,20 +175,19 @@ impl Args {
 impl Stage {
     /// Gives nothing for a file in a folder that is no conversation.
     fn play(&self, file: &Candidate, bar: &ProgressBar) -> Result<Option<Comparison>> {
-        let path = file.path.display();
-        let transcript = match transcript::read(&file.path) {
+        let transcript = match file.read() {
             Err(error) if !file.is_named && error.is_harmless(false) => return Ok(None),
             // A shell's `*.jsonl` names these too.
             Err(transcript::Error::SideThread) => return Ok(None),
-            read => read.map_err(|error| output::failure(format!("{path}: {error}"), WHERE_THEY_ARE))?,
+            read => read.map_err(|error| output::failure(format!("{file}: {error}"), WHERE_THEY_ARE))?,
         };
         if !file.is_named && !transcript.messages.iter().any(|message| matches!(message.body, Body::Assistant(_))) {
             return Ok(None);
         }
-        transcript.warnings.iter().for_each(|warning| bar.suspend(|| output::warn(format_args!("{path}: {warning}"))));
+        transcript.warnings.iter().for_each(|warning| bar.suspend(|| output::warn(format_args!("{file}: {warning}"))));
         let wishes = Wishes { was_folded: self.has_proxied(&transcript), ..self.wishes.clone() };
-        let name = file.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Comparison::play(name, transcript, &self.settings, &wishes).context(path.to_string()).map(Some)
+
+        Comparison::play(file.name(), transcript, &self.settings, &wishes).context(file.to_string()).map(Some)
     }
 
     /// Whether the proxy has seen the conversation. One of a host that sends no id is known by its place and time.

@@ -91,6 +91,8 @@ pub struct Call {
 pub enum Error {
     #[error(transparent)]
     Io(#[from] io::Error),
+    #[error(transparent)]
+    Database(#[from] bilifold_store::opencode::Unreadable),
     #[error("larger than the limit of {} GB", SIZE_LIMIT >> 30)]
     TooLarge,
     #[error("not a transcript of Claude Code, Codex, Gemini CLI, pi or opencode")]

@@ -34,3 +34,4 @@ mod team;
 #[allow(dead_code, reason = "the other test binary uses the rest")]
 #[path = "../cli/terminal.rs"]
 mod terminal;
+mod transcripts;
