@@ -9,22 +9,23 @@ use bilifold_store::About;
 use bilifold_wire::Request;
 
 use crate::Options;
+use crate::peer::Caller;
 
 fn text(headers: &HeaderMap, name: &str) -> Option<String> {
     Some(one_line(&String::from_utf8_lossy(headers.get(name)?.as_bytes()), 200)).filter(|text| !text.is_empty())
 }
 
 /// The names in a request's headers. `session` is empty if the host gave none.
-pub(crate) fn about(headers: &HeaderMap, options: &Options) -> About {
+pub(crate) fn about(headers: &HeaderMap, caller: Caller, options: &Options) -> About {
     let names = Names::read(&|name| text(headers, name));
     let directory = headers
         .get("x-bilifold-directory")
         .map(|value| percent_encoding::percent_decode(value.as_bytes()).decode_utf8_lossy().into());
     About {
         named: names.session.is_some(),
-        session: names.session.unwrap_or_default(),
+        session: names.session.map(|id| caller.own(&id)).unwrap_or_default(),
         agent: names.agent.unwrap_or_default(),
-        parent: names.parent,
+        parent: names.parent.map(|id| caller.own(&id)),
         host: options.host.clone().or(names.host.map(Into::into)),
         directory: directory.or(options.directory.as_ref().map(|directory| directory.to_string_lossy().into())),
         title: String::new(),

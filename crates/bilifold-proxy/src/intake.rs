@@ -18,6 +18,7 @@ use crate::cloud::events;
 use crate::exchange::{Arrival, Exchange};
 use crate::identity;
 use crate::outlet::{self, Outlet};
+use crate::peer::Caller;
 use crate::shared::Shared;
 use crate::upstream::end_to_end;
 use bilifold_core::history::Layout;
@@ -33,7 +34,7 @@ pub(crate) fn format_of(parts: &Parts) -> &'static dyn Format {
     bilifold_wire::for_path(parts.uri.path()).map_or(bilifold_wire::ANTHROPIC, |(format, _)| format)
 }
 
-pub(crate) async fn take(shared: Arc<Shared>, parts: Parts, url: Url, body: Body) -> Response {
+pub(crate) async fn take(shared: Arc<Shared>, caller: Caller, parts: Parts, url: Url, body: Body) -> Response {
     // A WebSocket carries only new messages. This status makes clients fall back to HTTP at once.
     if parts.headers.get(header::UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
     {
@@ -48,12 +49,13 @@ pub(crate) async fn take(shared: Arc<Shared>, parts: Parts, url: Url, body: Body
         Ok(original) => original,
         Err(error) => return unread(format, &error),
     };
-    let (at, about) = (Instant::now(), identity::about(&parts.headers, &shared.options));
-    let exchange = tokio::task::block_in_place(|| match read(&shared, format, &parts, &about, &original) {
+    let (at, about) = (Instant::now(), identity::about(&parts.headers, caller, &shared.options));
+    let exchange = tokio::task::block_in_place(|| match read(&shared, caller, format, &parts, &about, &original) {
         Reading::Exchange(request) => {
             let arrival = Arrival {
                 request: *request,
                 endpoint,
+                caller,
                 about,
                 url: url.clone(),
                 headers: parts.headers.clone(),
@@ -91,7 +93,14 @@ fn unread(format: &dyn Format, error: &Unread) -> Response {
     outlet::error(format, status, &error.to_string())
 }
 
-fn read(shared: &Shared, format: &'static dyn Format, parts: &Parts, about: &About, original: &Bytes) -> Reading {
+fn read(
+    shared: &Shared,
+    caller: Caller,
+    format: &'static dyn Format,
+    parts: &Parts,
+    about: &About,
+    original: &Bytes,
+) -> Reading {
     let body = match shared.buffers.decode(&parts.headers, original) {
         Ok(body) => body,
         Err(Unread::Broken(_)) => return Reading::Pass,
@@ -112,9 +121,10 @@ fn read(shared: &Shared, format: &'static dyn Format, parts: &Parts, about: &Abo
         Some(Fragment::Refuse(error)) => return Reading::Refuse(outlet::json(StatusCode::BAD_REQUEST, error)),
         Some(Fragment::Opaque) => None,
         // A reply that did not come through us is one that the provider alone can go on from.
-        Some(Fragment::After(id)) => {
-            shared.log_store_error(shared.store.history_through(&id)).flatten().and_then(|earlier| made_whole(&earlier))
-        }
+        Some(Fragment::After(id)) => shared
+            .log_store_error(shared.store.history_through(&caller.own(&id)))
+            .flatten()
+            .and_then(|earlier| made_whole(&earlier)),
         None => request.or_else(|| made_whole(&[])),
     };
     let Some(request) = request else {

@@ -1,6 +1,6 @@
 //! Whose process is at the other end of a loopback connection.
 //!
-//! A secret in the proxy's URL is not enough to keep other users out, since they can read a host's command line.
+//! Other users can read a host's command line, and so a secret in the proxy's URL or the id of a conversation.
 
 use std::io;
 use std::net::SocketAddr;
@@ -11,8 +11,21 @@ use tokio::net::{TcpListener, TcpStream};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Caller {
-    Welcome,
-    Stranger,
+    /// The user who runs the proxy, or root.
+    Owner,
+    /// Another user, by number where the system tells it.
+    Guest(Option<u32>),
+}
+
+impl Caller {
+    /// An id that the caller has given, as it is stored. No id that one user gives can name what is another's.
+    pub fn own(self, id: &str) -> String {
+        match self {
+            Self::Owner => id.into(),
+            Self::Guest(Some(user)) => format!("{id}@user-{user}"),
+            Self::Guest(None) => format!("{id}@user-unknown"),
+        }
+    }
 }
 
 /// Accepts connections, and says of each whether it is another user's.
@@ -23,15 +36,15 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    pub fn new(socket: std::net::TcpListener, owner_only: bool) -> io::Result<Self> {
+    pub fn new(socket: std::net::TcpListener, checks: bool) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         let address = socket.local_addr()?;
         // Some sandboxes know no socket's owner. Then they do not know our own either, and the secret has to do.
-        let checks = owner_only && system::knows_owners(address);
-        if owner_only && !checks {
-            tracing::info!("this system does not tell whose a connection is, so the proxy's secret alone guards it");
+        let can_check = checks && system::knows_owners(address);
+        if checks && !can_check {
+            tracing::info!("this system does not tell whose a connection is, so all callers count as you");
         }
-        Ok(Self { socket: TcpListener::from_std(socket)?, address, checks })
+        Ok(Self { socket: TcpListener::from_std(socket)?, address, checks: can_check })
     }
 }
 
@@ -43,11 +56,11 @@ impl axum::serve::Listener for Listener {
         let (stream, peer) = axum::serve::Listener::accept(&mut self.socket).await;
         // Without this, small stream events wait for each other. A socket that refuses it still works.
         _ = stream.set_nodelay(true);
-        (stream, if !self.checks || system::is_ours(peer, self.address) { Caller::Welcome } else { Caller::Stranger })
+        (stream, if self.checks { system::caller(peer, self.address) } else { Caller::Owner })
     }
 
     fn local_addr(&self) -> io::Result<Caller> {
-        Ok(Caller::Welcome)
+        Ok(Caller::Owner)
     }
 }
 
@@ -63,6 +76,8 @@ mod system {
     use std::net::{IpAddr, SocketAddr};
 
     use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, recv, send, socket_with};
+
+    use super::Caller;
 
     const BY_FAMILY: u16 = 20;
     const REQUEST: u16 = 1;
@@ -80,10 +95,13 @@ mod system {
     }
 
     /// Root can read all that we hold anyway, and a command under `sudo` should work.
-    pub fn is_ours(peer: SocketAddr, listener: SocketAddr) -> bool {
+    pub fn caller(peer: SocketAddr, listener: SocketAddr) -> Caller {
         // A socket that its process has closed has no inode, and shows as root's.
         let open = look_up(peer, listener).filter(|socket| socket.inode != 0 && socket.state != LISTENING);
-        open.is_some_and(|socket| [0, rustix::process::geteuid().as_raw()].contains(&socket.user))
+        match open.map(|socket| socket.user) {
+            Some(user) if [0, rustix::process::geteuid().as_raw()].contains(&user) => Caller::Owner,
+            user => Caller::Guest(user),
+        }
     }
 
     fn look_up(local: SocketAddr, remote: SocketAddr) -> Option<Socket> {
@@ -126,12 +144,15 @@ mod system {
     use std::net::SocketAddr;
     use std::process::Command;
 
+    use super::Caller;
+
     pub fn knows_owners(listener: SocketAddr) -> bool {
         our_sockets(listener).contains(&format!("n{listener}"))
     }
 
-    pub fn is_ours(peer: SocketAddr, listener: SocketAddr) -> bool {
-        our_sockets(peer).lines().any(|line| line == format!("n{peer}->{listener}"))
+    pub fn caller(peer: SocketAddr, listener: SocketAddr) -> Caller {
+        let is_ours = our_sockets(peer).lines().any(|line| line == format!("n{peer}->{listener}"));
+        if is_ours { Caller::Owner } else { Caller::Guest(None) }
     }
 
     /// To any user but root, `lsof` shows only that user's processes.
@@ -145,7 +166,8 @@ mod system {
 mod tests {
     use std::net::{TcpListener, TcpStream};
 
-    use super::system::{is_ours, knows_owners};
+    use super::Caller;
+    use super::system::{caller, knows_owners};
 
     #[test]
     fn a_connection_counts_as_ours_only_while_our_process_holds_it() {
@@ -154,9 +176,9 @@ mod tests {
         assert!(knows_owners(address));
         let client = TcpStream::connect(address).unwrap();
         let (_server, peer) = listener.accept().unwrap();
-        assert!(is_ours(peer, address));
+        assert_eq!(caller(peer, address), Caller::Owner);
         drop(client);
-        assert!(!is_ours(peer, address));
-        assert!(!is_ours(address, "127.0.0.1:1".parse().unwrap()), "a listener is no connection");
+        assert_eq!(caller(peer, address), Caller::Guest(None));
+        assert_eq!(caller(address, "127.0.0.1:1".parse().unwrap()), Caller::Guest(None), "a listener is no connection");
     }
 }

@@ -78,6 +78,11 @@ impl Routes {
         &self.root
     }
 
+    /// Whether every request has to show a secret: in its path, or else as the key with which it names its upstream.
+    pub(crate) fn has_secret(&self) -> bool {
+        !self.root.is_empty() || self.table.is_empty()
+    }
+
     /// Checks the secret path segment and takes it off, so that nothing later can store or log it.
     pub(crate) fn enter(&self, request: &mut Parts) -> Result<(), String> {
         if self.root.is_empty() {

@@ -105,7 +105,8 @@ impl Proxy {
     /// Like [`Self::start`], on a socket that is listening already and can outlast this process.
     pub fn on(listener: TcpListener, options: Options) -> io::Result<Self> {
         let address = listener.local_addr()?;
-        let listener = Listener::new(listener, options.owner_only)?;
+        // Without a secret anyone may call, and must then be told apart.
+        let listener = Listener::new(listener, options.owner_only || !options.routes.has_secret())?;
         let shared = Arc::new(Shared::new(options)?);
         let app = axum::Router::new().fallback(handle).with_state(shared.clone());
         let app = app.into_make_service_with_connect_info::<Caller>();
@@ -159,12 +160,12 @@ async fn handle(
     if let Some(Err(reason)) = shared.options.admit.as_ref().map(|admit| admit(parts.uri.path(), &header)) {
         return outlet::error(intake::format_of(&parts), StatusCode::BAD_REQUEST, &reason);
     }
-    intake::take(shared, parts, url, body).await
+    intake::take(shared, caller, parts, url, body).await
 }
 
 /// Where a request goes, or why its sender may not use the proxy.
 fn upstream_for(options: &Options, caller: Caller, parts: &mut Parts) -> Result<Url, String> {
-    if caller == Caller::Stranger {
+    if options.owner_only && caller != Caller::Owner {
         return Err("this proxy serves only the user who started it".into());
     }
     guard::objection(&parts.headers).map_or(Ok(()), Err)?;

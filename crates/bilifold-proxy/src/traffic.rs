@@ -14,14 +14,14 @@ use crate::scope::Scope;
 const TURN_STATE: &str = "x-codex-turn-state";
 
 /// Turns the host's headers into those of a request of ours. `session` is the id of its conversation.
-pub(crate) fn make_own(headers: &mut HeaderMap, session: &str) {
+pub(crate) fn make_own(headers: &mut HeaderMap, is_session: impl Fn(&str) -> bool) {
     // Some of Copilot's plans bill each request that is marked as the user's.
     if let Some(initiator) = headers.get_mut("x-initiator") {
         *initiator = HeaderValue::from_static("agent");
     }
     // Some hosts put the conversation's id in these, and others an id for one request.
     for name in ["x-request-id", "x-client-request-id"] {
-        if headers.get(name).is_some_and(|id| id != session) {
+        if headers.get(name).is_some_and(|id| !id.to_str().is_ok_and(&is_session)) {
             headers.remove(name);
         }
     }

@@ -82,6 +82,8 @@ pub struct Profile {
     pub max_images: usize,
     /// Whether reasoning is valid only after the prefix that it was written under.
     pub binds_thinking: bool,
+    /// Responses: whether reasoning with an id must be followed by the very item that it led to, and not just by any.
+    pub pairs_reasoning: bool,
     /// Anthropic: whether a request may force a tool call.
     pub allows_forced_tool: bool,
     /// Chat: whether replies carry `reasoning_content`, which must then come back, as at DeepSeek.
@@ -107,6 +109,7 @@ impl Profile {
             max_bytes: 128 << 20,
             max_images: 100,
             binds_thinking: false,
+            pairs_reasoning: false,
             allows_forced_tool: true,
             reasoning_content: false,
             overflow_in_stream: false,

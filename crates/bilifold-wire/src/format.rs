@@ -72,6 +72,8 @@ pub struct ModelReply {
     pub may_truncate: bool,
     /// The id that the host knows the reply by, where a later request can refer to it.
     pub id: Option<String>,
+    /// Those of `messages` that the host does not keep, besides the calls of our tools.
+    pub withheld: Vec<String>,
 }
 
 /// Why a round gave no reply.
@@ -89,6 +91,9 @@ pub enum Failure {
 /// [`said`](Self::said), then [`next_round`](Self::next_round) or [`close`](Self::close). A single round with no call
 /// of ours comes out as the very bytes that went in.
 pub trait Joiner: Send {
+    /// Takes in that the host keeps an item only once it is finished, and does not mind one that never is.
+    fn allow_unfinished(&mut self) {}
+
     /// Takes one frame, and appends to `out` what the host should get now. Closing frames are held back.
     fn frame(&mut self, frame: &Frame, out: &mut Vec<u8>) -> Result<(), Failure>;
 
@@ -198,7 +203,7 @@ pub(crate) fn valid_arguments(id: Json, written: Json, unparsed: &mut Vec<(Strin
 }
 
 /// A reply whose list under `key` holds the items of all these replies, without the calls of our tools.
-pub(crate) fn join_lists(earlier: &[Json], last: Json, key: &str, is_ours: fn(Json) -> bool) -> String {
+pub(crate) fn join_lists(earlier: &[Json], last: Json, key: &str, is_ours: impl Fn(Json) -> bool) -> String {
     let items = earlier.iter().chain([&last]).flat_map(|reply| reply.get(key).items());
     splice::edit(last, &[Splice::set(last, key, &array(items.filter(|&item| !is_ours(item)).map(Json::raw)))])
 }

@@ -32,8 +32,3 @@ pub fn belief(host: &str, model: &str, header: Headers, ceiling: Option<u64>) ->
         Belief { window, fold_at: window.saturating_sub(CLAUDE_MARGIN).max(window / 2) }
     })
 }
-
-/// Whether the host of this name counts a stream as idle while it brings only comments.
-pub fn ignores_comments(host: &str) -> bool {
-    host == super::codex::HOST.name
-}

@@ -15,10 +15,11 @@ mod opencode;
 mod pi;
 mod requests;
 mod speech;
+mod streams;
 
 pub use calls::{OLD_TEXT, PATCH_START};
 pub use host::{Headers, Notice, Reported, Tool};
-pub use limits::{Belief, belief, ignores_comments};
+pub use limits::{Belief, belief};
 pub use requests::{Names, directory_in, is_unread_prompt, marks_side_request, opens_side_request};
 pub(crate) use requests::{asks_for_recap, starts_compaction};
 pub(crate) use speech::{
@@ -26,3 +27,4 @@ pub(crate) use speech::{
     split_system_entry, without_afterword,
 };
 pub use speech::{typed, words_of_user};
+pub use streams::{drops_unfinished_items, ignores_comments};

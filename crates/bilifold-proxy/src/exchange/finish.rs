@@ -14,28 +14,25 @@ use crate::shared::now;
 
 impl Exchange {
     /// Runs before the host sees the reply end, so that its next request finds all of this, also after a crash.
-    pub(super) fn finish(&mut self, last: Round, last_messages: Vec<OwnedEntry>, said: &ModelReply) {
+    pub(super) fn finish(&mut self, last: Round, messages: &[OwnedEntry], said: &ModelReply) {
         if self.subject.live().is_none() {
             return;
         }
-        let (format, mut rounds) = (self.arrival.request.format, std::mem::take(&mut self.rounds));
-        let earlier = rounds.iter().flat_map(|round| &round.messages);
-        let messages: Vec<_> =
-            earlier.filter_map(|message| OwnedEntry::read(format, message.as_str())).chain(last_messages).collect();
+        let mut rounds = std::mem::take(&mut self.rounds);
         rounds.push(last);
         self.with(|session, input| {
             let is_clustered = self.shared.is_clustered();
-            if session.note_reply(input.history, rounds, &messages) && !is_clustered {
+            if session.note_reply(input.history, rounds, messages) && !is_clustered {
                 self.save(session);
             }
             if let Some((id, conversation)) =
                 said.id.as_ref().filter(|_| self.arrival.request.is_stored).zip(session.id())
             {
-                self.save_continuation(conversation, session.conversation.newest().node, id, &messages);
+                self.save_continuation(conversation, session.conversation.newest().node, id, messages);
             }
             let lease = session.lease_request();
             if let Some((view, nudge)) = fold::after_reply(input, &mut session.conversation)
-                && !self.ends_sub_agent(&messages)
+                && !self.ends_sub_agent(messages)
             {
                 self.send_nudge(lease.as_ref(), &session.conversation, &view, nudge);
             }
@@ -81,6 +78,6 @@ impl Exchange {
         let shown = messages.iter().filter(|own| !own.message.of(Kind::Call).any(|call| prompts::is_ours(&call.name)));
         let continuation =
             Continuation { conversation, after, preamble, reply: shown.map(|own| text(&own.bytes)).collect() };
-        self.shared.log_store_error(self.shared.store.save_continuation(id, &continuation));
+        self.shared.log_store_error(self.shared.store.save_continuation(&self.arrival.caller.own(id), &continuation));
     }
 }

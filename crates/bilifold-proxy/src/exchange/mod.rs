@@ -30,6 +30,7 @@ use self::recovery::Recovery;
 use self::reply::{Outcome, ReplyWriter};
 use self::subject::Subject;
 use crate::outlet::Outlet;
+use crate::peer::Caller;
 use crate::recovery::Search;
 use crate::scope::Scope;
 use crate::shared::{Shared, now};
@@ -40,7 +41,7 @@ use crate::upstream::{Target, Unreachable};
 pub(crate) struct Arrival {
     pub request: Request,
     pub endpoint: Endpoint,
-
+    pub caller: Caller,
     pub about: About,
     pub url: Url,
     pub headers: HeaderMap,
@@ -141,10 +142,13 @@ impl Exchange {
     }
 
     async fn converse(&mut self, outlet: &mut Outlet) -> Result<(), Fault> {
-        let mut writer = ReplyWriter::new(self.arrival.request.format);
+        // Only a launcher or a plugin knows the host for sure. Other clients copy its headers.
+        let mut writer = ReplyWriter::new(self.arrival.request.format, self.shared.options.host.as_deref());
         let (mut ladder, before) = self.begin();
         self.before = before;
         let mut was_empty = false;
+        // What the model said in all rounds, but for what the host does not keep.
+        let mut reply = Vec::new();
         loop {
             let Some((said, sent)) = self.get_through(&mut writer, &mut ladder, outlet).await? else { return Ok(()) };
             let format = self.arrival.request.format;
@@ -152,11 +156,14 @@ impl Exchange {
                 said.messages.iter().filter_map(|message| OwnedEntry::read(format, message.as_str())).collect();
             let (round, goes_on) = self.answer(&said, &messages, sent);
             let is_empty = !messages.iter().any(|own| own.message.parts.iter().any(|part| part.kind != Kind::Thinking));
+            let is_kept = |own: &OwnedEntry| !said.withheld.iter().any(|item| item.as_bytes() == own.bytes);
+            let messages = messages.into_iter().filter(is_kept);
             if goes_on {
                 if rounds::must_stop(&self.rounds) {
                     return Err(Fault::Upstream("the model kept calling context tools after they were switched off"));
                 }
                 rounds::push(&mut self.rounds, round);
+                reply.extend(messages);
                 writer.keep(outlet).await;
             } else if is_empty && said.ended_freely && !self.rounds.is_empty() {
                 // An empty reply would leave the agent idle with no sign of why.
@@ -166,7 +173,8 @@ impl Exchange {
                 writer.discard(outlet).await;
             } else {
                 let has_ours = !round.answers.is_empty();
-                self.finish(round, messages, &said);
+                reply.extend(messages);
+                self.finish(round, &reply, &said);
                 writer.close(outlet, has_ours).await;
                 self.save_leftovers();
                 writer.drain(self, outlet).await;
@@ -229,10 +237,15 @@ impl Exchange {
         tokio::task::block_in_place(|| self.shared.lessons.update(&self.shared, &self.scope, model, change))
     }
 
+    /// Whether the host has the files that we have: it runs on this machine, and as our user.
+    fn shares_files(&self) -> bool {
+        !self.shared.is_clustered() && self.arrival.caller == Caller::Owner
+    }
+
     /// The headers for a request that the host did not ask for.
     fn own_headers(&self) -> HeaderMap {
         let mut headers = self.target.headers.clone();
-        traffic::make_own(&mut headers, &self.arrival.about.session);
+        traffic::make_own(&mut headers, |id| self.arrival.caller.own(id) == self.arrival.about.session);
         headers
     }
 
@@ -281,7 +294,7 @@ impl Exchange {
                     conversation: &mut session.conversation,
                     rounds: &self.rounds,
                     archive: &archive,
-                    folder: (!self.shared.is_clustered()).then_some(&folder as _),
+                    folder: self.shares_files().then_some(&folder as _),
                 };
                 round.answers = toolbox.answer(messages.iter().map(OwnedEntry::entry), &said.unparsed);
             }

@@ -40,7 +40,8 @@ impl Exchange {
             }
             let before = is_clustered.then(|| Box::new(session.clone()));
             if session.about.directory.is_none() {
-                let own = || Some(std::env::current_dir().ok().filter(|_| !is_clustered)?.to_string_lossy().into());
+                let own =
+                    || Some(std::env::current_dir().ok().filter(|_| self.shares_files())?.to_string_lossy().into());
                 session.about.directory = identity::guess_directory(request).or_else(own);
             }
             let last = session.conversation.path.last().map(|node| node.id);
@@ -185,7 +186,9 @@ impl Exchange {
             tracing::info!(session = session.about.session, tokens = size.tokens, "a fold landed");
         } else if matches!(effort, Effort::Folded | Effort::Compacted) && self.subject.live().is_some() {
             tracing::info!(tokens = size.tokens, window = self.model.window, "folded before sending");
-            if let Some(notify) = self.shared.options.on_compaction.clone().filter(|_| effort == Effort::Folded) {
+            // A snapshot is written with our rights, into a project that the caller has named.
+            let is_due = effort == Effort::Folded && self.shares_files();
+            if let Some(notify) = self.shared.options.on_compaction.clone().filter(|_| is_due) {
                 let id = session.about.session.clone();
                 tokio::task::spawn_blocking(move || notify(&id));
             }

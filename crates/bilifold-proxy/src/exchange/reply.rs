@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use axum::http::{HeaderMap, Method, StatusCode, Version, header};
 use axum::response::IntoResponse;
+use bilifold_core::hosts;
 use bilifold_core::json::Json;
 use bilifold_wire::sse::Framer;
 use bilifold_wire::{Endpoint, Failure, Format, Joiner, ModelReply};
@@ -63,8 +64,12 @@ pub(super) struct ReplyWriter {
 }
 
 impl ReplyWriter {
-    pub fn new(format: &'static dyn Format) -> Self {
-        Self { format, joiner: format.joiner(), stream: None, whole: None, earlier: Vec::new(), is_first: true }
+    pub fn new(format: &'static dyn Format, host: Option<&str>) -> Self {
+        let mut joiner = format.joiner();
+        if host.is_some_and(hosts::drops_unfinished_items) {
+            joiner.allow_unfinished();
+        }
+        Self { format, joiner, stream: None, whole: None, earlier: Vec::new(), is_first: true }
     }
 
     /// Sends one view and reads the reply, passing on to the host at once what is meant for it.

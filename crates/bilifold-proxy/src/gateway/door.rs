@@ -19,6 +19,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::tenancy::Tenancy;
 use super::tenants::Tenants;
 use crate::metrics::Metrics;
+use crate::peer::Caller;
 use crate::shared::Shared;
 use crate::{Url, guard, intake, outlet};
 
@@ -110,7 +111,7 @@ async fn handle(State(door): State<Arc<Door>>, request: Request) -> Response {
     let ((mut parts, body), metrics) = (request.into_parts(), &door.tenants.common.metrics);
     let response = match door.admit(&mut parts) {
         Ok((shared, url, mut visit)) => {
-            let response = intake::take(shared, parts, url, body).await;
+            let response = intake::take(shared, Caller::Owner, parts, url, body).await;
             visit.status = Some(response.status().as_u16());
             // The body carries the visit to its end.
             response.map(|body| Body::new(body.map_err(move |error| (&visit, error).1)))

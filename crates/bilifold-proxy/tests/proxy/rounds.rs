@@ -105,7 +105,9 @@ async fn the_reply_ends_as_its_last_round_did_and_reports_that_rounds_context() 
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_history_that_the_host_keeps_works_without_the_proxy() {
-    for setup in modes() {
+    for mut setup in modes() {
+        // A stream has shown the reasoning before the call. The tests with real hosts cover those that can do without it.
+        setup.profile.pairs_reasoning = !setup.stream;
         let mut rig = setup.start().await.folded().await;
         rig.search(&finding(1)).await;
         rig.model.will([Action::reply([Part::call("bili_status", json!({})), command(50)]).thinking("Both.")]);

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::signing::{is_valid_on_call, item_prefix, required_reasoning};
+use super::signing::{follows, is_valid_on_call, item_prefix, required_reasoning};
 use crate::{Format, Kind, Message, Part, Profile, Role, ToolChoice, Ttl, View};
 
 /// An error that the provider answers with.
@@ -59,7 +59,7 @@ pub(super) fn check(view: &View, profile: &Profile) -> Verdict {
         Format::Responses => {
             check_id_length(view, 64)?;
             check_responses_pairs(view)?;
-            check_responses_items(view)
+            check_responses_items(view, profile)
         }
         Format::Gemini => {
             check_gemini_order(&view.messages)?;
@@ -322,7 +322,7 @@ fn check_responses_pairs(view: &View) -> Verdict {
     }
 }
 
-fn check_responses_items(view: &View) -> Verdict {
+fn check_responses_items(view: &View, profile: &Profile) -> Verdict {
     let mut ids = HashSet::new();
     for (index, message) in view.messages.iter().enumerate() {
         let Some(part) = message.parts.first() else { continue };
@@ -339,7 +339,10 @@ fn check_responses_items(view: &View) -> Verdict {
         if !ids.insert(id) {
             return refuse(format!("Duplicate item found with id {id}."));
         }
-        if part.kind == Kind::Thinking && next.is_none_or(|next| next.role != Role::Assistant) {
+        let is_its_own = |next: &Part| !profile.pairs_reasoning || next.item.is_empty() || follows(&next.item, id);
+        let is_followed =
+            next.is_some_and(|next| next.role == Role::Assistant && next.parts.first().is_none_or(is_its_own));
+        if part.kind == Kind::Thinking && !is_followed {
             return refuse(format!(
                 "Item '{id}' of type 'reasoning' was provided without its required following item."
             ));

@@ -120,6 +120,11 @@ pub(super) fn required_reasoning(item: &str) -> Option<String> {
     Some(format!("rs_{:016x}", u64::from_str_radix(serial, 16).ok()?.wrapping_sub(1)))
 }
 
+/// Whether this Responses item came straight after that reasoning item, in the same reply.
+pub(super) fn follows(item: &str, reasoning: &str) -> bool {
+    required_reasoning(item).is_some_and(|required| required == reasoning)
+}
+
 /// Gives the parts of a reply their ids and signatures. Each part uses up one number from `serial` on.
 pub(super) fn sign(parts: &mut Vec<Part>, format: Format, profile: &Profile, mut place: Place, serial: u64) {
     if format == Format::Chat {

@@ -167,7 +167,7 @@ impl Reply {
             is_blank_at_limit: self.finish == "length" && wrote_nothing,
             ended_freely: matches!(&*self.finish, "stop" | ""),
             may_truncate: self.is_ollama,
-            id: None,
+            ..ModelReply::default()
         }
     }
 

@@ -111,11 +111,15 @@ impl Format for Responses {
         if error.exists() {
             return Err(Failure::Error(format!(r#"{{"error":{}}}"#, error.raw())));
         }
-        if output.is_array() { Ok(said(output.items(), body)) } else { Err(Failure::Cut) }
+        let withheld = reasoning_for_ours(body).map(|item| item.raw().into()).collect();
+        if output.is_array() { Ok(ModelReply { withheld, ..said(output.items(), body) }) } else { Err(Failure::Cut) }
     }
 
     fn join_whole(&self, earlier: &[Json], last: Json) -> String {
-        join_lists(earlier, last, "output", is_ours)
+        let withheld: Vec<_> = earlier.iter().chain([&last]).flat_map(|&reply| reasoning_for_ours(reply)).collect();
+        join_lists(earlier, last, "output", |item| {
+            is_ours(item) || withheld.iter().any(|it| it.bytes() == item.bytes())
+        })
     }
 
     fn error_body(&self, status: u16, message: &str) -> String {
@@ -144,6 +148,19 @@ fn opening_tools(history: History<'_>) -> Json<'_> {
 fn is_ours(item: Json) -> bool {
     let [kind, name] = item.fields(["type", "name"]);
     kind.text() == "function_call" && prompts::is_ours(&name.text())
+}
+
+fn is_reasoning(item: Json) -> bool {
+    item.get("type").text() == "reasoning"
+}
+
+/// The reasoning in a whole reply that led to our calls. A provider refuses it without them.
+fn reasoning_for_ours(reply: Json<'_>) -> impl Iterator<Item = Json<'_>> {
+    let (items, mut leads_to_ours) = (Vec::from_iter(reply.get("output").items()), false);
+    items.into_iter().rev().filter(move |&item| {
+        leads_to_ours = is_ours(item) || (leads_to_ours && is_reasoning(item));
+        leads_to_ours && is_reasoning(item)
+    })
 }
 
 fn said<'a>(items: impl IntoIterator<Item = Json<'a>>, response: Json) -> ModelReply {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bilifold_core::json::{Json, Splice};
 
-use super::{is_ours, said};
+use super::{is_ours, is_reasoning, said};
 use crate::format::array;
 use crate::merged::is_empty;
 use crate::sse::Frame;
@@ -23,6 +23,10 @@ struct Round {
     /// The place in `items` that an index or an id stands for, each as it is written.
     places: HashMap<Vec<u8>, usize>,
     closing: Option<Frame>,
+    /// The event that finishes a reasoning item, until the next item shows whether the host may keep it.
+    held: Option<(Frame, Vec<Splice>)>,
+    /// The reasoning that led to our calls, and was left unfinished. A provider refuses it without them.
+    withheld: Vec<String>,
 }
 
 impl Round {
@@ -52,6 +56,7 @@ pub(super) struct Stream {
     diverged: bool,
     opened: bool,
     rejoined: bool,
+    may_leave_unfinished: bool,
 }
 
 impl Stream {
@@ -85,9 +90,19 @@ impl Stream {
         }
         out.extend(&*frame.edited(&splices));
     }
+
+    fn release(&mut self, out: &mut Vec<u8>) {
+        if let Some((frame, splices)) = self.round.held.take() {
+            self.pass(&frame, splices, out);
+        }
+    }
 }
 
 impl Joiner for Stream {
+    fn allow_unfinished(&mut self) {
+        self.may_leave_unfinished = true;
+    }
+
     fn frame(&mut self, frame: &Frame, out: &mut Vec<u8>) -> Result<(), Failure> {
         let json = frame.json();
         let [kind, index, whole, response] = json.fields(["type", "output_index", "item", "response"]);
@@ -97,12 +112,23 @@ impl Joiner for Stream {
         } else if matches!(&*kind, "response.completed" | "response.incomplete") {
             self.round.closing = Some(frame.clone());
         } else if let Some(item) = self.item(json) {
-            if kind == "response.output_item.done" {
+            let is_done = kind == "response.output_item.done";
+            if is_done {
                 item.whole = Some(whole.raw().into());
             }
-            let Some(shown_as) = item.shown_as else { return Ok(()) };
+            let Some(shown_as) = item.shown_as else {
+                let held = self.round.held.take();
+                self.round.withheld.extend(held.map(|(done, _)| done.json().get("item").raw().into()));
+                return Ok(());
+            };
+            self.release(out);
             let moved = self.diverged && index.number().is_some_and(|number| number != shown_as);
-            self.pass(frame, Vec::from_iter(moved.then(|| Splice::replace(index.span(), shown_as.to_string()))), out);
+            let splices = Vec::from_iter(moved.then(|| Splice::replace(index.span(), shown_as.to_string())));
+            if is_done && self.may_leave_unfinished && is_reasoning(whole) {
+                self.round.held = Some((frame.clone(), splices));
+            } else {
+                self.pass(frame, splices, out);
+            }
         } else if !response.exists() {
             self.pass(frame, Vec::new(), out);
         } else if !self.rejoined {
@@ -127,7 +153,7 @@ impl Joiner for Stream {
         if let Some(id) = self.id.as_ref().filter(|_| self.diverged) {
             said.id = Some(Json::valid(id.as_bytes()).text().into());
         }
-        Ok(said)
+        Ok(ModelReply { withheld: self.round.withheld.clone(), ..said })
     }
 
     fn next_round(&mut self, _: &mut Vec<u8>) {
@@ -136,6 +162,7 @@ impl Joiner for Stream {
     }
 
     fn close(&mut self, out: &mut Vec<u8>) {
+        self.release(out);
         let Some(frame) = self.round.closing.clone() else { return };
         let (response, mut splices) = (frame.json().get("response"), Vec::new());
         if self.diverged || self.round.output().into_iter().any(is_ours) {

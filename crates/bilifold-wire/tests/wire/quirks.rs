@@ -3,6 +3,7 @@
 use bilifold_core::cost::Measure;
 use bilifold_core::history::{Kind, OwnedEntry};
 use bilifold_core::json::Json;
+use bilifold_wire::sse::Framer;
 use bilifold_wire::{ANTHROPIC, CHAT, Failure, GEMINI, RESPONSES, Refusal};
 use serde_json::{Value, json};
 
@@ -138,6 +139,33 @@ fn responses_without_indexes_are_followed_by_their_ids() {
     let shown = all.into_iter().filter(|event| !event.to_string().contains("ours"));
     assert_eq!(events(&out), shown.chain([completed(json!([items[0], items[2]]))]).collect::<Vec<_>>());
     assert_eq!(messages(&said[0]), items);
+}
+
+#[test]
+fn reasoning_is_left_unfinished_only_before_a_call_of_ours() {
+    let reasoning = |id| json!({"type": "reasoning", "id": id, "summary": []});
+    let call = |name| json!({"type": "function_call", "call_id": name, "name": name, "arguments": "{}"});
+    let join_for_codex = |items: &[Value]| {
+        let of_item =
+            |item| ["added", "done"].map(|end| json!({"type": format!("response.output_item.{end}"), "item": item}));
+        let closing = json!({"type": "response.completed", "response": {"output": items}});
+        let sent = stream(items.iter().flat_map(of_item).chain([closing]));
+        let (mut joiner, mut framer, mut out) = (RESPONSES.joiner(), Framer::default(), Vec::new());
+        joiner.allow_unfinished();
+        framer.push(sent.as_bytes());
+        std::iter::from_fn(|| framer.pop()).for_each(|frame| joiner.frame(&frame, &mut out).unwrap());
+        let said = joiner.said().unwrap();
+        joiner.close(&mut out);
+        (sent, String::from_utf8(out).unwrap(), said)
+    };
+    let (sent, out, said) = join_for_codex(&[reasoning("a"), reasoning("b"), call("bash"), reasoning("last")]);
+    assert_eq!((out, said.withheld), (sent, vec![]));
+
+    let items = [reasoning("theirs"), call("bash"), reasoning("ours"), call("bili_status")];
+    let (_, out, said) = join_for_codex(&items);
+    let done = events(&out).into_iter().filter(|event| event["type"] == "response.output_item.done");
+    assert_eq!(done.map(|event| event["item"].clone()).collect::<Vec<_>>(), items[..2]);
+    assert_eq!((messages(&said), said.withheld), (items.to_vec(), vec![items[2].to_string()]));
 }
 
 #[test]

@@ -111,7 +111,15 @@ fn whole_replies_join_and_replay_likewise() {
             .for_each(|(&body, round)| assert_replays(&api.format().read_whole(body).unwrap(), round));
         let (last, earlier) = bodies.split_last().unwrap();
         let joined = parsed(&api.format().join_whole(earlier, *last));
-        assert_eq!(clients::read(api, &joined), for_the_host(rounds));
+        // A reasoning item goes with the item that follows it.
+        let goes_with_our_call = |said: &Content| {
+            matches!(api, Api::Responses)
+                && said.text.is_empty()
+                && said.calls.first().is_some_and(|call| is_ours(&call.name))
+        };
+        let kept = rounds.iter().map(|round| &round.content).filter(|said| !goes_with_our_call(said));
+        let thought = kept.map(|said| &*said.thought).collect();
+        assert_eq!(clients::read(api, &joined), Content { thought, ..for_the_host(rounds) });
         assert_eq!(joined["verdicts"], format!("reply{}", earlier.len()));
     });
 }

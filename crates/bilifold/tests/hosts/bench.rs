@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{env, thread};
@@ -85,7 +85,7 @@ impl Bench {
     #[track_caller]
     pub fn run(&self, command: &mut Command) -> Outcome {
         let mut running = self.start(command);
-        let code = self.wait_for("the host to end", || running.0.try_wait().unwrap()).code().unwrap_or(-1);
+        let code = self.wait_for("the host to end", || running.status()).code().unwrap_or(-1);
         assert_eq!(self.provider.ledger().refusals, [], "{}", self.output());
         assert_eq!(self.cloud.refusals(), [""; 0], "{}", self.output());
         assert_eq!(code, 0, "{}", self.output());
@@ -144,6 +144,13 @@ impl Bench {
 
 /// Dropping it ends the process and all that it started.
 pub struct Running(Child);
+
+impl Running {
+    /// How it ended, if it has.
+    pub fn status(&mut self) -> Option<ExitStatus> {
+        self.0.try_wait().unwrap()
+    }
+}
 
 impl Drop for Running {
     fn drop(&mut self) {

@@ -15,6 +15,7 @@ mod decisions;
 mod gateway;
 mod hosts;
 mod installed;
+mod leaving;
 mod logins;
 mod news;
 #[allow(dead_code, reason = "the other test binary uses the rest")]

@@ -2,6 +2,8 @@
 
 mod crashes;
 mod forgetting;
+#[cfg(target_os = "linux")]
+mod guests;
 mod privacy;
 mod server;
 #[cfg(target_os = "linux")]
