@@ -1,7 +1,8 @@
 //! Lines that stand together in a file, and following an edit within them.
 
-use std::collections::HashSet;
 use std::ops::Range;
+
+use foldhash::HashSet;
 
 use super::action::Edit;
 use super::programs::Risk;

@@ -1,7 +1,9 @@
 //! What a conversation has shown of each file, kept up to date through its reads, edits and commands.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
+
+use foldhash::{HashMap, HashSet};
 
 use super::action::{Action, Edit, Read};
 use super::excerpt::{Excerpt, Line, Sighting, Source, last_stretch};
@@ -55,8 +57,10 @@ impl KnownFiles {
             return;
         }
         let about = call.command().unwrap_or_else(|| call.name.to_string());
-        let cause =
-            Doubt::Call(call.result_ref(), one_line(about.split(['\n', '"', '<', '>']).next().unwrap_or_default(), 80));
+        let cause = Doubt::Call(
+            call.result_ref(),
+            one_line(about.split(['\n', '"', '<', '>']).next().unwrap_or_default(), 80).into(),
+        );
         let actions = calls::actions(call);
         if !call.is_certain {
             self.doubt_all(Risk::Possible, &cause);

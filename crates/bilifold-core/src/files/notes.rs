@@ -1,10 +1,11 @@
-//! The working set and the names that follow the last block, drawn from one pass over the recent steps.
+//! The working set and the names that follow the last block, drawn from the recent steps.
 
 use super::known::KnownFiles;
 use super::names::Names;
 use super::outlook::{Allowance, Outlook};
 use super::working_set;
 use crate::history::{Content, History};
+use crate::parallel;
 use crate::tokens::Estimate;
 use crate::tree::Node;
 
@@ -31,13 +32,17 @@ pub fn notes(history: History, path: &[Node], fold: &Fold) -> String {
     let start = steps
         .partition_point(|step| step.total + LOOK_BACK < end + step.tokens)
         .max(fold.through.saturating_sub(LOOK_BACK_STEPS));
-    let (mut files, mut names) = (KnownFiles::default(), Names::default());
     // The steps after the blocks count too: they show which files are in play, and what is in view anyway.
-    for (depth, node) in path.iter().enumerate().skip(start.max(history.opening())) {
-        let content = Content::read(history.entries(depth), node.ref_range(), history.has_system_entries());
-        files.note(&content, depth);
-        names.note(&content, depth);
-    }
+    let read = |depth: usize| {
+        (Content::read(history.entries(depth), path[depth].ref_range(), history.has_system_entries()), depth)
+    };
+    let contents: Vec<_> = (start.max(history.opening())..path.len()).map(read).collect();
+    let (mut files, mut names) = (KnownFiles::default(), Names::default());
+    parallel::both(
+        contents.len(),
+        || contents.iter().for_each(|(content, depth)| files.note(content, *depth)),
+        || contents.iter().for_each(|(content, depth)| names.note(content, *depth)),
+    );
     let outlook = Outlook::new(history, fold.through, fold.intentions);
     let working_set = working_set::choose(&files, &outlook, fold.in_view, fold.working_set);
     let names = names.choose(&files, &outlook, &[fold.in_view, &working_set].join("\n"), fold.names);

@@ -80,8 +80,7 @@ impl Outlook {
 
 /// The words of a text that nobody could guess: names of files, identifiers of several parts, hashes and ids.
 pub fn names_in(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '-' | '.'));
-    words.filter(|word| word.len() >= SHORTEST_NAME).flat_map(|word| {
+    long_words(text).flat_map(|word| {
         let word = word.trim_matches(['.', '-']);
         let is_file = is_file_name(word);
         word.split(move |c| !is_file && matches!(c, '.' | '-')).filter(move |part| {
@@ -90,10 +89,25 @@ pub fn names_in(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// The runs of letters, digits, `_`, `-` and `.` that are long enough to be a name. A fold reads a megabyte so.
+fn long_words(text: &str) -> impl Iterator<Item = &str> {
+    let is_inside = |byte: u8| byte.is_ascii_alphanumeric() | (byte == b'_') | (byte == b'-') | (byte == b'.');
+    let (bytes, mut start) = (text.as_bytes(), 0);
+    std::iter::from_fn(move || {
+        // Looking from the far end passes over most of a short word unread.
+        while let Some(gap) = bytes.get(start..start + SHORTEST_NAME)?.iter().rposition(|&byte| !is_inside(byte)) {
+            start += gap + 1;
+        }
+        let length = SHORTEST_NAME + bytes[start + SHORTEST_NAME..].iter().take_while(|&&byte| is_inside(byte)).count();
+        start += length;
+        Some(&text[start - length..start])
+    })
+}
+
 pub fn is_file_name(word: &str) -> bool {
     let is_ending =
         |ending: &str| (1..=4).contains(&ending.len()) && ending.bytes().all(|byte| byte.is_ascii_lowercase());
-    word.rsplit_once('.').is_some_and(|(stem, ending)| stem.len() > 2 && is_ending(ending))
+    word.bytes().rposition(|byte| byte == b'.').is_some_and(|dot| dot > 2 && is_ending(&word[dot + 1..]))
 }
 
 fn is_identifier(word: &str) -> bool {

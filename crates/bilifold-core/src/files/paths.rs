@@ -24,9 +24,11 @@ pub fn name(path: &str) -> &str {
 /// Whether two resolved paths can name one file. Links and unknown working folders can make any start differ, so
 /// only the file's name and its folder's can tell them apart.
 pub fn may_be_same(one: &str, other: &str) -> bool {
-    let pairs = one.rsplit('/').zip(other.rsplit('/')).take(2);
-    pairs
-        .take_while(|(one, other)| !matches!(*one, ".." | "~") && !matches!(*other, ".." | "~"))
+    // Each call is compared with each excerpt, and splitting bytes starts faster than splitting text.
+    let [one, other] = [one, other].map(|path| path.as_bytes().rsplit(|&byte| byte == b'/'));
+    one.zip(other)
+        .take(2)
+        .take_while(|(one, other)| !matches!(*one, b".." | b"~") && !matches!(*other, b".." | b"~"))
         .all(|(one, other)| one.eq_ignore_ascii_case(other))
 }
 

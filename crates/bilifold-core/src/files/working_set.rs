@@ -3,8 +3,9 @@
 //! Each chunk of known lines gets an estimate of how likely an edit is to quote it before the next fold, and is kept
 //! if that is worth its rent. So the set is empty while an agent only reads, and large while it edits from memory.
 
-use std::collections::HashSet;
 use std::ops::Range;
+
+use foldhash::HashSet;
 
 use super::excerpt::{Excerpt, Line, Source};
 use super::known::KnownFiles;

@@ -1,5 +1,9 @@
 //! Hosts' tools: their names, their arguments, and the wording of their results.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::host::{Reported, Tool};
 use super::known::{HOSTS, all, entry, opens};
 use super::speech::without_afterword;
@@ -174,5 +178,9 @@ pub fn reports_other_change(result: &str) -> bool {
 
 /// Whether a line in the midst of a file's text is the host's own.
 pub fn is_read_note(line: &str) -> bool {
-    all(|host| host.read_notes).any(|note| line.contains(note))
+    static NOTES: LazyLock<Regex> = LazyLock::new(|| {
+        let notes: Vec<_> = all(|host| host.read_notes).map(|note| regex::escape(note)).collect();
+        Regex::new(&notes.join("|")).expect("a valid pattern")
+    });
+    NOTES.is_match(line)
 }

@@ -1,6 +1,7 @@
 //! What a view adds to the host's messages, besides blocks: tags, what stands, the working set, names and hints.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::tags::{around, below, quoted};
 use crate::ids::Ref;
@@ -75,7 +76,7 @@ pub fn jobs<'a>(jobs: impl Iterator<Item = (&'a str, Ref, &'a str)>) -> String {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {
     /// This call, with the start of its command or its tool's name.
-    Call(Ref, String),
+    Call(Ref, Arc<str>),
     UserCommand(Ref),
 }
 
