@@ -80,10 +80,10 @@ fn report(outcomes: &[Outcome], [whole, part, same]: [&str; 3], by_hand: &str) -
     for Outcome { entry, changed } in outcomes {
         let (file, change) = (entry.file.display(), &entry.change);
         match changed {
-            Ok(true) if entry.is_script() => output::print(format_args!("{whole} {file}"))?,
-            Ok(false) if entry.is_script() => output::print(format_args!("{file} is already up to date"))?,
+            Ok(true) if entry.is_whole_file() => output::print(format_args!("{whole} {file}"))?,
+            Ok(false) if entry.is_whole_file() => output::print(format_args!("{file} is already up to date"))?,
             Ok(changed) => output::print(format_args!("{} {file}:\n  {change}", if *changed { part } else { same }))?,
-            Err(error) if entry.is_script() => code = output::report(anyhow::anyhow!("{error:#}")),
+            Err(error) if entry.is_whole_file() => code = output::report(anyhow::anyhow!("{error:#}")),
             Err(error) => {
                 code = output::report(output::failure(error, format_args!("{by_hand} this by hand: {change}")))
             }

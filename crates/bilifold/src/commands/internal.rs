@@ -1,4 +1,4 @@
-//! The commands that our shims, launchers and plugins call. Users do not.
+//! The commands that our shims, launchers, plugins and hooks call. Users do not.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -7,9 +7,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use bilifold_store::Home;
-use clap::ArgAction;
 
-use crate::launch::{self, Arguments, claude, codex, gemini, sidecar};
+use crate::launch::{self, Shim, claude, codex, gemini, hook, sidecar};
 use crate::output;
 use crate::status::news::News;
 
@@ -23,13 +22,20 @@ pub enum Command {
     #[command(hide = true)]
     Shim {
         host: String,
-        pid: u32,
-        #[arg(action = ArgAction::Set)]
-        has_terminal: bool,
-        program: PathBuf,
-        #[arg(last = true)]
-        args: Vec<OsString>,
+        #[command(flatten)]
+        shim: Shim,
     },
+    /// Run a shim again and wait for its host, so as to print the last line
+    #[command(hide = true)]
+    Attend {
+        host: String,
+        shim: PathBuf,
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
+    /// Answer a host's hook with what it is to show of the turn that has ended
+    #[command(hide = true)]
+    Notice,
     /// Start the proxy for the Claude Code session that runs this, and print the variables that lead to it
     #[command(hide = true)]
     ConnectClaude,
@@ -42,12 +48,14 @@ impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
             Self::Sidecar { host } => sidecar::serve(host)?,
-            Self::Shim { host, pid, has_terminal, program, args } => {
+            Self::Shim { host, shim } => {
                 let known = [&claude::HOST, &codex::HOST, &gemini::HOST].into_iter().find(|known| known.name == host);
                 let host = known.with_context(|| format!("there is no shim for {host}"))?;
-                io::stdout().write_all(&launch::for_shim(host, &program, Arguments::new(args), pid, has_terminal)?)?;
+                io::stdout().write_all(&shim.commands(host)?)?;
                 io::stdout().flush()?;
             }
+            Self::Attend { host, shim, command } => return launch::attend(&host, &shim, &command),
+            Self::Notice => hook::answer().iter().try_for_each(output::print_json)?,
             Self::News { since, session } => output::print_json(&News::of(&Home::locate()?, &session, since))?,
             Self::ConnectClaude => output::print_json(&claude::connect(parent_id()?)?)?,
         }

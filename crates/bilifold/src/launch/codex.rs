@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::generic::OPENAI;
 use super::install::shim;
 use super::sidecar::{Assignment, Pin};
-use super::{Host, Launch, Plan, network, user};
+use super::{Host, Launch, Plan, hook, network, user};
 
 /// What `bilifold codex` launches.
 pub const HOST: Host = Host {
@@ -39,6 +39,8 @@ pub const HOST: Host = Host {
         "unarchive",
         "update",
     ],
+    one_prompt: &["exec", "e", "review"],
+    server: &["app-server", "mcp-server"],
     resume: Some("resume {}"),
     entries: shim::entries,
     plan,
@@ -84,7 +86,9 @@ fn plan(launch: &mut Launch) -> Result<Plan> {
     let directory = launch.args.values(&["-C", "--cd"]).pop().unwrap_or_default();
     launch.directory = launch.directory.join(directory).components().collect();
     Ok(Plan::proxy(assignment, move |launch, proxy| {
-        let overrides = keys.iter().flat_map(|(key, route)| ["-c".to_owned(), format!("{key}={proxy}/{route}")]);
+        let urls = keys.iter().map(|(key, route)| format!("{key}={proxy}/{route}"));
+        let hooks = || hook::for_codex(&config.overrides["hooks"], &config.merged["hooks"]["state"]);
+        let overrides = urls.chain(launch.shows_notices.then(hooks).flatten()).flat_map(|pair| ["-c".to_owned(), pair]);
         // The last override wins, and those after a subcommand displace those before it.
         launch.args.insert_after(OVERRIDE, overrides);
         Ok(())

@@ -19,6 +19,8 @@ use super::{Host, Launch, Plan, network, user};
 pub const HOST: Host = Host {
     name: "gemini",
     offline_commands: &["extension", "extensions", "gemma", "hook", "hooks", "mcp", "models", "skill", "skills"],
+    one_prompt: &["-p", "--prompt"],
+    server: &["--acp", "--experimental-acp"],
     resume: Some("--resume latest"),
     entries: shim::entries,
     plan,

@@ -7,7 +7,15 @@ use super::sidecar::Assignment;
 use super::{Host, Launch, Plan, network, user};
 
 /// What `bilifold run` launches.
-pub const HOST: Host = Host { name: "run", offline_commands: &[], resume: None, entries: |_, _| Ok(Vec::new()), plan };
+pub const HOST: Host = Host {
+    name: "run",
+    offline_commands: &[],
+    one_prompt: &[],
+    server: &[],
+    resume: None,
+    entries: |_, _| Ok(Vec::new()),
+    plan,
+};
 
 /// A provider that hosts find through the environment.
 #[derive(Clone, Copy)]

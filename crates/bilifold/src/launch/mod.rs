@@ -1,7 +1,7 @@
 //! Runs a host with the proxy between it and its provider.
 //!
 //! A [`Host`] is a name and one function, which reads the user's set-up and returns a [`Plan`]. The rest is the same for
-//! all of them. [`launch`] carries a plan out for `bilifold claude`, and [`for_shim`] for the plain `claude` after
+//! all of them. [`launch`] carries a plan out for `bilifold claude`, and a [`Shim`] for the plain `claude` after
 //! `bilifold install`. Either way the proxy is a [`sidecar`], as it is when a plugin starts it.
 
 mod arguments;
@@ -9,6 +9,7 @@ pub mod claude;
 pub mod codex;
 pub mod gemini;
 pub mod generic;
+pub mod hook;
 pub mod install;
 pub mod network;
 pub mod opencode;
@@ -17,6 +18,7 @@ mod plugins;
 mod process;
 mod program;
 mod rehearsal;
+mod shim;
 pub mod sidecar;
 mod start;
 pub mod user;
@@ -32,8 +34,9 @@ use bilifold_store::Home;
 pub use plugins::recorded_binary;
 pub use program::{find, is_shim};
 pub use rehearsal::{Outlook, rehearse};
+pub use shim::{Shim, attend};
 use sidecar::Assignment;
-pub use start::{for_shim, launch};
+pub use start::launch;
 
 /// Tells the plugins and hooks where this binary is.
 const BINARY: &str = "BILIFOLD_BIN";
@@ -44,12 +47,27 @@ pub struct Host {
     pub name: &'static str,
     /// Its subcommands that call no model, and might refuse the arguments that we add.
     pub offline_commands: &'static [&'static str],
+    /// The arguments with which it answers one prompt, with no screen of its own.
+    pub one_prompt: &'static [&'static str],
+    /// Those with which it serves another program, such as an editor.
+    pub server: &'static [&'static str],
     /// The arguments that go on with a conversation, whose id takes the place of `{}`.
     pub resume: Option<&'static str>,
     /// What `bilifold install` adds for it, given its name.
     pub entries: fn(&Home, &str) -> Result<Vec<install::Entry>>,
     /// Reads the user's set-up, and says how to get between it and the provider.
     pub plan: fn(&mut Launch) -> Result<Plan>,
+}
+
+impl Host {
+    fn is_offline(&self, args: &Arguments) -> bool {
+        args.starts_with_any(self.offline_commands) || args.asks_for_help()
+    }
+
+    /// Whether it opens its interactive screen, if it has a terminal.
+    fn opens_screen(&self, args: &Arguments) -> bool {
+        !args.has(self.one_prompt) && !args.has(self.server)
+    }
 }
 
 /// One run of a host, as its plan shapes it.
@@ -63,6 +81,8 @@ pub struct Launch {
     from: Option<String>,
     /// Whether the host's standard output is a terminal.
     has_terminal: bool,
+    /// Whether the host is to get our [`hook`].
+    shows_notices: bool,
     /// Whether a conversation, by its id, has gone on in the background.
     has_moved: Box<dyn Fn(&str) -> bool>,
 }
@@ -100,6 +120,7 @@ impl Launch {
             home: Home::locate()?,
             from: None,
             has_terminal,
+            shows_notices: false,
             has_moved: Box::new(|_| false),
         })
     }

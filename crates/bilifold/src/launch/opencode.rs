@@ -14,6 +14,8 @@ use super::{Host, Launch, Plan, plugins, user};
 pub const HOST: Host = Host {
     name: "opencode",
     offline_commands: &["auth", "completion", "export", "import", "mcp", "models", "session", "stats", "upgrade"],
+    one_prompt: &["run"],
+    server: &["acp", "serve", "web"],
     resume: Some("--session {}"),
     entries,
     plan,

@@ -12,6 +12,8 @@ use super::{Host, Launch, Plan, plugins, user};
 pub const HOST: Host = Host {
     name: "pi",
     offline_commands: &["config", "install", "list", "remove", "uninstall", "update"],
+    one_prompt: &["-p", "--print"],
+    server: &["--mode"],
     resume: Some("--session {}"),
     entries,
     plan,

@@ -65,3 +65,14 @@ fn supervise(command: &mut Command, started: impl FnOnce(u32)) -> std::io::Resul
     started(child.id());
     child.wait()
 }
+
+/// Whether `pid` leads the process group that this process is in.
+#[cfg(unix)]
+pub fn is_in_job_of(pid: u32) -> bool {
+    u32::try_from(rustix::process::getpgrp().as_raw_pid()) == Ok(pid)
+}
+
+#[cfg(not(unix))]
+pub fn is_in_job_of(_: u32) -> bool {
+    false
+}

@@ -1,6 +1,7 @@
 //! Where one conversation stands: the facts that `status` prints and `top` draws.
 
 pub mod news;
+pub mod run;
 mod savings;
 pub mod text;
 

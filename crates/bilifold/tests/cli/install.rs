@@ -5,13 +5,16 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::launch::{Upstream, with_host};
 use crate::sandbox::{Outcome, Sandbox};
+use crate::terminal::{Terminal, wait_until};
 
 const CODE: &str = ".config/Code/User/settings.json";
 const RECORD: &str = "bilifold/plugins/binary-path";
@@ -82,6 +85,7 @@ fn each_change_is_printed_and_all_bytes_come_back_in_any_order() {
         let changed: Vec<_> = files(&user).into_iter().filter(|(file, text)| before.get(file) != Some(text)).collect();
         assert_eq!(changed.len(), 7, "{printed}");
         assert!(changed.iter().all(|(file, _)| printed.contains(file.to_str().unwrap())), "{printed}");
+        assert!(printed.contains("hooks.json") && user.path(".gemini/extensions/bilifold/hooks/hooks.json").exists());
         assert!(!install(&user, "claude").contains("Added"));
 
         for (done, host) in order.into_iter().enumerate() {
@@ -90,6 +94,7 @@ fn each_change_is_printed_and_all_bytes_come_back_in_any_order() {
             assert!(!user.path("bilifold/shims").join(hosts[host]).exists());
         }
         assert_eq!(files(&user), before);
+        assert!(!user.path(".gemini/extensions/bilifold").exists());
     }
 }
 
@@ -136,6 +141,95 @@ fn the_shim_becomes_the_host_with_its_arguments_input_and_status() {
     assert_eq!(output.stdout, [expected.as_bytes(), b"\xff][typed][gemini]"].concat());
     assert_eq!((output.status.code(), output.stderr), (Some(42), Vec::new()));
     assert_eq!(upstream.paths(), ["/g"]);
+}
+
+/// Has one turn with the model, as Gemini CLI would.
+const TURN: &str = r#"node -e 'fetch(process.argv[1] + "/v1beta/models/gemini-2.5-pro:generateContent", {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify({
+        contents: [{ role: "user", parts: [{ text: `Hello ${process.pid}.` }] }],
+        tools: [{ functionDeclarations: [{ name: "look", description: "Looks." }] }],
+    }),
+}).then((reply) => reply.text())' "$GOOGLE_GEMINI_BASE_URL""#;
+
+/// A line of the shell's in a terminal, where `gemini` has one turn and then runs `script`.
+fn typed(user: &Sandbox, upstream: &Upstream, line: &str, script: &str) -> Terminal {
+    let mut command = with_host(user, user.in_shell(&["sh", "-c", line]), "gemini", &format!("{TURN}\n{script}"));
+    Terminal::open(command.env("GOOGLE_GEMINI_BASE_URL", upstream.0.url()).env("TMPDIR", user.path("project")))
+}
+
+#[test]
+fn the_shim_prints_the_last_line_for_a_person_and_stays_out_of_the_way_of_a_program() {
+    let (user, upstream) = (Sandbox::new(), Upstream::new());
+    install(&user, "gemini");
+    // With `exec` the command leads its process group, as one does that is typed at a prompt.
+    for (line, is_for_a_person) in [
+        ("exec gemini", true),
+        ("exec gemini -p hi", true),
+        ("gemini; true", true),
+        ("gemini -p hi; true", false),
+        ("gemini </dev/null; true", false),
+        ("exec gemini --acp", false),
+        ("exec gemini >../output", false),
+        ("exec gemini 2>../output", false),
+    ] {
+        let line = format!("export SHELL_PID=$$; {line}");
+        let shown = typed(&user, &upstream, &line, "echo $$ $PPID >../pids; echo $SHELL_PID >../shell").finish();
+        assert_eq!(shown.starts_with("Bilifold: 1 call, 0 folds, "), is_for_a_person, "{line}: {shown}");
+        assert_eq!(shown.lines().count(), usize::from(is_for_a_person), "{line}: {shown}");
+        let (pids, shell) = (user.read("pids"), user.read("shell"));
+        let own = pids.split_whitespace().nth(usize::from(!line.contains("exec"))).unwrap();
+        assert_eq!(own == shell.trim(), !is_for_a_person, "{line}: only then is there a process in between");
+        assert_eq!(fs::read_dir(user.path("project")).unwrap().count(), 0, "{line}");
+    }
+}
+
+#[test]
+fn a_shim_that_waits_passes_on_arguments_input_signals_and_the_status() {
+    let (user, upstream) = (Sandbox::new(), Upstream::new());
+    install(&user, "gemini");
+    let script = r#"read -r line; printf '[%s]' "$@" "$line"; exit 42"#;
+    let terminal = typed(&user, &upstream, r#"gemini -- "" 'a  "b"' --run=x; echo "ended with $?""#, script);
+    terminal.press("typed\r");
+    let shown = terminal.finish();
+    assert!(shown.contains(r#"[--][][a  "b"][--run=x][typed]Bilifold: "#), "{shown}");
+    assert!(shown.trim_end().ends_with("\nended with 42"), "{shown}");
+
+    let terminal = typed(&user, &upstream, "exec gemini", "echo $PPID; exec sleep 100");
+    wait_until("the host", || terminal.shown().ends_with('\n'));
+    kill_process(Pid::from_raw(terminal.shown().trim().parse().unwrap()).unwrap(), Signal::TERM).unwrap();
+    let (status, shown) = terminal.end();
+    assert!(status.signal() == Some(Signal::TERM.as_raw()) && shown.contains("Bilifold: 1 call"), "{status} {shown}");
+}
+
+#[test]
+fn in_a_terminal_too_the_host_runs_whatever_fails() {
+    let user = Sandbox::new();
+    install(&user, "codex");
+    let run = |temporary: &str| {
+        let mut command = plain(&user, &["codex", "hi"], r#"echo "[$1]""#);
+        Terminal::open(command.env("TMPDIR", user.path(temporary))).finish()
+    };
+    assert_eq!(run("project").trim(), "[-c]", "a host that is closed again at once is no cause for a warning");
+    assert_eq!(run("nowhere").trim(), "[-c]");
+    user.write(".codex/config.toml", "{");
+    let shown = run("project");
+    assert!(shown.matches("runs without Bilifold").count() == 1 && shown.contains("[hi]"), "{shown}");
+}
+
+#[test]
+fn a_hook_gives_each_warning_once() {
+    let (user, upstream) = (Sandbox::new(), Upstream::new());
+    install(&user, "gemini");
+    user.write("bilifold/store.db", "not a database, though it is long enough to have a header".repeat(9));
+    let script = r#"for reply in "[no response text]" Hello. Hello.; do
+        echo "($(echo "{\"prompt_response\": \"$reply\"}" | "$BILIFOLD_BIN" notice))" >>../answers; done"#;
+    let shown = typed(&user, &upstream, "exec gemini", script).finish();
+    assert!(shown.contains("this conversation may not be stored"), "{shown}");
+    let answers = user.read("answers");
+    assert!(answers.starts_with("()\n({\"systemMessage\":\"Bilifold: the newest messages are not in"), "{answers}");
+    assert!(answers.ends_with("})\n()\n"), "{answers}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -51,17 +51,23 @@ impl Terminal {
         String::from_utf8_lossy(&self.screen.lock().unwrap()).into()
     }
 
-    #[allow(dead_code, reason = "only the tests of the real hosts type")]
     pub fn press(&self, keys: &str) {
         (&self.keyboard).write_all(keys.as_bytes()).unwrap();
     }
 
     /// Waits for the command to succeed, and gives what it has shown.
     #[track_caller]
-    pub fn finish(mut self) -> String {
+    pub fn finish(self) -> String {
+        let (status, shown) = self.end();
+        assert!(status.success(), "{shown}");
+        shown
+    }
+
+    /// The same, however it ends.
+    #[track_caller]
+    pub fn end(mut self) -> (ExitStatus, String) {
         wait_until("the command to end", || self.reader.is_finished());
-        assert!(self.child.wait().unwrap().success(), "{}", self.shown());
-        self.shown()
+        (self.child.wait().unwrap(), self.shown())
     }
 }
 

@@ -25,7 +25,7 @@ use super::generic::ANTHROPIC;
 use super::install::shim;
 use super::sidecar::{self, Pin, Pins, Sidecar};
 use super::user::Variables;
-use super::{Arguments, Host, Launch, Plan, network, plugins, user};
+use super::{Arguments, Host, Launch, Plan, hook, network, plugins, user};
 use crate::output;
 
 /// What `bilifold claude` launches.
@@ -58,6 +58,8 @@ pub const HOST: Host = Host {
         "update",
         "upgrade",
     ],
+    one_prompt: &["-p", "--print"],
+    server: &["--input-format"],
     resume: Some("--resume {}"),
     entries: shim::entries,
     plan,
@@ -90,7 +92,7 @@ fn plan(launch: &mut Launch) -> Result<Plan> {
         return Ok(Plan::Offline);
     }
     let is_background = is_agent_view || launch.args.has(&["--bg", "--background"]);
-    let is_interactive = is_background || launch.has_terminal && !launch.args.has(&["-p", "--print"]);
+    let is_interactive = is_background || launch.has_terminal && !launch.args.has(HOST.one_prompt);
     let settings = Settings::read(launch, is_interactive)?;
     if let Some(reason) = obstacle(&settings, &launch.args, &|name| settings.variable(name)) {
         return Ok(Plan::Direct(reason));
@@ -187,6 +189,9 @@ fn through_settings(launch: &Launch, settings: Settings) -> Result<Plan> {
         given["disableAgentView"] = true.into();
         if shows_status {
             given["statusLine"] = serde_json::json!({"type": "command", "command": STATUS_LINE});
+        }
+        if launch.shows_notices {
+            hook::add_to(&mut given["hooks"], 0);
         }
         // A file, since the user's part can hold a key.
         let file = scratch.keep().join("settings.json");

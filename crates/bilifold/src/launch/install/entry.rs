@@ -27,6 +27,8 @@ pub enum Change {
     Line(String),
     /// The whole of an executable file of ours.
     Script(String),
+    /// The whole of another file, in a folder of ours.
+    File(String),
 }
 
 /// How to take a change back to the byte. It holds no copy of the file, which can have keys in it.
@@ -44,6 +46,11 @@ pub(super) struct Undo {
 
 impl Entry {
     /// Whether the whole file is ours.
+    pub fn is_whole_file(&self) -> bool {
+        matches!(self.change, Change::Script(_) | Change::File(_))
+    }
+
+    /// Whether it is a shim.
     pub fn is_script(&self) -> bool {
         matches!(self.change, Change::Script(_))
     }
@@ -79,7 +86,7 @@ impl Change {
             Self::Line(line) if before.lines().any(|other| other == line) => before.to_owned(),
             Self::Line(line) if before.is_empty() || before.ends_with('\n') => format!("{before}{line}\n"),
             Self::Line(line) => format!("{before}\n{line}\n"),
-            Self::Script(text) => text.clone(),
+            Self::Script(text) | Self::File(text) => text.clone(),
         };
         Ok((after != before).then(|| {
             let undo = Undo { made_file: file.is_none(), made_list, ..Undo::between(before, &after) };
@@ -90,7 +97,7 @@ impl Change {
     /// The text without the change. What the user has changed since stays.
     pub(super) fn remove_from(&self, text: &str, undo: &Undo) -> Result<String> {
         match (self, undo.apply_to(text)) {
-            (Self::Script(_), _) => Ok(String::new()),
+            (Self::Script(_) | Self::File(_), _) => Ok(String::new()),
             (_, Some(original)) => Ok(original),
             (Self::Line(line), _) => Ok(text.split_inclusive('\n').filter(|other| other.trim_end() != line).collect()),
             _ if user::parse_json(text)?.is_null() => Ok(text.to_owned()),
@@ -122,6 +129,7 @@ impl fmt::Display for Change {
             Self::Setting { key, value } => write!(formatter, "{}: {}", json!(key), json!(value)),
             Self::Line(line) => formatter.write_str(line),
             Self::Script(text) => formatter.write_str(text.lines().nth(1).unwrap_or_default()),
+            Self::File(_) => formatter.write_str("the text that this Bilifold writes"),
         }
     }
 }

@@ -9,7 +9,7 @@ use bilifold_store::config::replace;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Entry, Undo};
+use super::entry::{Change, Entry, Undo};
 use crate::launch::{plugins, user};
 
 /// What became of one entry.
@@ -98,8 +98,8 @@ impl Record {
 
     /// Notes that a host needs an entry, and gives its index.
     fn note(&mut self, home: &Home, host: &str, entry: &Entry) -> usize {
-        // A new version of a script takes the old one's place.
-        let is_same = |made: &Made| made.entry == *entry || entry.is_script() && made.entry.file == entry.file;
+        // A new version of a file of ours takes the old one's place.
+        let is_same = |made: &Made| made.entry == *entry || entry.is_whole_file() && made.entry.file == entry.file;
         let index = self.made.iter().position(is_same).unwrap_or_else(|| {
             self.made.push(Made {
                 entry: entry.clone(),
@@ -136,7 +136,7 @@ impl Record {
     /// An undo fits only the text that its change left. So later changes to the file come out first, and go in again.
     fn take_out(&mut self, index: usize) -> Result<bool> {
         let Made { entry, undo, .. } = &self.made[index];
-        let (file, is_ours) = (entry.file.clone(), undo.made_file || entry.is_script());
+        let (file, is_ours) = (entry.file.clone(), undo.made_file || entry.is_whole_file());
         let before = user::text(&file)?;
         let mut text = before.clone().unwrap_or_default();
         let mut later = Vec::new();
@@ -154,7 +154,10 @@ impl Record {
         if after != before {
             write(&file, after.as_deref())?;
         }
-        self.made.remove(index);
+        // Gemini CLI complains of an extension's empty folder.
+        if let Change::File(_) = self.made.remove(index).entry.change {
+            _ = file.parent().map(fs::remove_dir);
+        }
         Ok(after != before)
     }
 }

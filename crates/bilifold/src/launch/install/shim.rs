@@ -8,8 +8,8 @@ use bilifold_store::Home;
 
 use super::entry::{Change, Entry};
 use super::{editors, shell};
-use crate::launch::plugins;
 use crate::launch::program::SHIM_MARK;
+use crate::launch::{hook, plugins, user};
 use crate::output;
 
 const FOLDER: &str = "shims";
@@ -25,7 +25,7 @@ pub fn make_folder(home: &Home) -> Result<()> {
     marked.with_context(|| format!("cannot write to {}", folder(home).display()))
 }
 
-/// The shim for a host, and what leads shells and editors to it.
+/// The shim for a host, what leads shells and editors to it, and what the host needs to show our notices.
 pub fn entries(home: &Home, host: &str) -> Result<Vec<Entry>> {
     if cfg!(windows) {
         let cause = format!("on Windows there is no shim for {host}");
@@ -39,5 +39,13 @@ pub fn entries(home: &Home, host: &str) -> Result<Vec<Entry>> {
         include_str!("shim.sh")
     );
     let own = Entry { file: shim.clone(), change: Change::Script(script) };
-    Ok([vec![own], shell::entries(&folder(home))?, editors::entries(host, &shim)?].concat())
+    let extension = if host == "gemini" { gemini_extension()? } else { Vec::new() };
+    Ok([vec![own], shell::entries(&folder(home))?, editors::entries(host, &shim)?, extension].concat())
+}
+
+/// Gemini CLI takes a hook from no argument or variable, so ours has to be among its extensions.
+fn gemini_extension() -> Result<Vec<Entry>> {
+    let folder = user::folder("GEMINI_CLI_HOME", "")?.join(".gemini/extensions/bilifold");
+    let entry = |(name, text)| Entry { file: folder.join(name), change: Change::File(format!("{text:#}\n")) };
+    Ok(hook::for_gemini().map(entry).into())
 }

@@ -12,8 +12,11 @@ while [ -n "$bilifold_rest" ]; do
 done
 PATH=${bilifold_path%:}
 
+# For a person at a terminal, Bilifold runs this script again and waits for it. Then it names the run and the host first.
 # An editor names its own copy of the host first. A very old one names Node.js and a script, and is left alone.
+[ -t 0 ] && bilifold_option=--keyboard=true || bilifold_option=--keyboard=false
 case $1 in
+  --bilifold-run=*) bilifold_option=--run=${1#*=} bilifold_program=$2 && shift 2 ;;
   /*/"$bilifold_host" | /*/"$bilifold_host".exe) [ -f "$1" ] && [ -x "$1" ] && bilifold_program=$1 && shift ;;
   /*/node) [ -x "$1" ] && exec "$@" ;;
 esac
@@ -31,9 +34,10 @@ bilifold_binary=
 if [ -z "$bilifold_binary" ]; then
   echo "bilifold: the binary is gone, so $bilifold_host runs without Bilifold. Install it again, or delete $0" >&2
 else
-  bilifold_commands=$("$bilifold_binary" shim "$bilifold_host" $$ $bilifold_terminal "$bilifold_program" -- "$@" </dev/null) ||
-    bilifold_commands=
+  bilifold_commands=$("$bilifold_binary" shim "$bilifold_host" $$ $bilifold_terminal "$bilifold_option" \
+    "$bilifold_program" -- "$@" </dev/null) || bilifold_commands=
   case $bilifold_commands in
+    attend) exec "$bilifold_binary" attend "$bilifold_host" "$0" -- "$bilifold_program" "$@" ;;
     'set --'*) eval "$bilifold_commands" ;;
     *) echo "bilifold: $bilifold_binary failed, so $bilifold_host runs without Bilifold. Try: bilifold doctor" >&2 ;;
   esac
