@@ -6,14 +6,14 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+
 use bilifold_proxy::Network;
 use serde_json::{Value, json};
 
 use super::generic::OPENAI;
 use super::install::shim;
 use super::sidecar::{Assignment, Pin};
-use super::{Host, Launch, Plan, hook, network, user};
+use super::{Host, Launch, Plan, chatgpt, hook, network, user};
 
 /// What `bilifold codex` launches.
 pub const HOST: Host = Host {
@@ -51,6 +51,8 @@ const HOME: &str = "CODEX_HOME";
 const BUILT_IN_URL: &str = "openai_base_url";
 /// Where the built-in provider goes under a ChatGPT login.
 const CHATGPT: &str = "https://chatgpt.com/backend-api/codex";
+/// The proxy leaves this in the data folder when a request shows a login with a region, which no file had shown.
+const BOUND_MARK: &str = "codex-has-region";
 /// The smallest window that Codex takes a model to have, and the percentage of it at which it compacts.
 const WINDOW: u64 = 272_000;
 const OWN_THRESHOLD: u64 = 90;
@@ -76,8 +78,17 @@ fn plan(launch: &mut Launch) -> Result<Plan> {
     if chosen != OPENAI.name && !keys.iter().any(|(key, _)| *key == url_key(chosen)) {
         return Ok(Plan::Direct(format!("the provider {chosen:?} has no base_url that the proxy can stand in for")));
     }
-    if chosen == OPENAI.name && config.merged.get(BUILT_IN_URL).is_none() && has_own_backend(&config)? {
-        return Ok(Plan::Direct("your ChatGPT workspace has a region or a backend of its own".into()));
+    if config.own_url().is_none() {
+        let mark = launch.home.data().join(BOUND_MARK);
+        if chosen == OPENAI.name && has_own_backend(&config)? {
+            return Ok(Plan::Direct("your ChatGPT workspace has a region or a backend of its own".into()));
+        } else if chosen == OPENAI.name && mark.exists() {
+            return Ok(Plan::Direct(format!(
+                "your ChatGPT workspace has a region (if no longer, delete {})",
+                mark.display()
+            )));
+        }
+        assignment.pins.unbound_login = Some((OPENAI.name.into(), mark));
     }
     let tokens = |key: &str| config.merged[key].as_u64().filter(|&tokens| tokens > 0);
     let own_limit = tokens("model_auto_compact_token_limit").map(|limit| limit.saturating_mul(100) / OWN_THRESHOLD);
@@ -121,18 +132,9 @@ fn read_network() -> Result<Option<Network>> {
 /// Codex asks ChatGPT where such a workspace's requests go, but not when it is given a base URL.
 fn has_own_backend(config: &Config) -> Result<bool> {
     let login = user::json(&user::folder(HOME, ".codex")?.join("auth.json")).unwrap_or_default();
-    let claims = |token: &Value| {
-        let payload = BASE64_URL_SAFE_NO_PAD.decode(token.as_str()?.split('.').nth(1)?).ok()?;
-        Some(serde_json::from_slice::<Value>(&payload).ok()?["https://api.openai.com/auth"].take())
-    };
-    let is_bound = |claims: Value| {
-        let regions = ["chatgpt_compute_residency", "chatgpt_data_residency"].map(|name| claims[name].as_str());
-        claims["chatgpt_account_is_fedramp"] == true
-            || regions.iter().flatten().any(|region| *region != "no_constraint")
-    };
     let is_elsewhere = config.merged["chatgpt_base_url"].as_str().is_some_and(|url| !CHATGPT.starts_with(url));
     Ok(is_elsewhere
-        || ["id_token", "access_token"].iter().filter_map(|name| claims(&login["tokens"][name])).any(is_bound))
+        || ["id_token", "access_token"].iter().filter_map(|name| login["tokens"][name].as_str()).any(chatgpt::is_bound))
 }
 
 fn url_key(provider: &str) -> String {
@@ -176,13 +178,13 @@ impl Config {
 
     /// Adds a route for each provider. Gives the key of each base URL, with its route.
     fn route(&self, assignment: &mut Assignment) -> Result<Vec<(String, String)>> {
-        let own_url = self.merged[BUILT_IN_URL].as_str().filter(|url| !url.is_empty());
+        let own_url = self.own_url();
         // Our URL must not end as ChatGPT's does, in `/backend-api/codex`, or Codex may put another host in it.
         let built_in = OPENAI.name.to_owned();
         assignment.routes.add(&built_in, user::upstream(BUILT_IN_URL, own_url.unwrap_or(OPENAI.default))?);
         if own_url.is_none() {
             // The request tells which login it has. Files do not: it may be in a keyring, or be made in this run.
-            assignment.routes.add_for_header(&built_in, "chatgpt-account-id", CHATGPT.parse()?);
+            assignment.routes.add_for_header(&built_in, chatgpt::ACCOUNT, CHATGPT.parse()?);
         }
         let mut keys = vec![(BUILT_IN_URL.to_owned(), built_in)];
         // Not only the chosen one: a resumed conversation goes back to the provider that it began with.
@@ -202,6 +204,11 @@ impl Config {
         }
         assignment.pins.urls.extend(keys.iter().filter_map(|(key, route)| self.pin(key, route)));
         Ok(keys)
+    }
+
+    /// The user's own base URL for the built-in provider.
+    fn own_url(&self) -> Option<&str> {
+        self.merged[BUILT_IN_URL].as_str().filter(|url| !url.is_empty())
     }
 
     /// No file can change what the user has given with `-c`.

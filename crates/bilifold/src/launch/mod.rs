@@ -5,6 +5,7 @@
 //! `bilifold install`. Either way the proxy is a [`sidecar`], as it is when a plugin starts it.
 
 mod arguments;
+mod chatgpt;
 pub mod claude;
 pub mod codex;
 pub mod gemini;

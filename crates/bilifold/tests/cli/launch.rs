@@ -167,8 +167,7 @@ fn claude_gets_the_users_settings_with_ours_in_a_private_file() {
 
 #[test]
 fn a_login_that_cannot_be_proxied_runs_as_it_is_and_is_named() {
-    let claims = json!({"https://api.openai.com/auth": {"chatgpt_compute_residency": "eu"}}).to_string();
-    let regional = json!({"tokens": {"access_token": format!("e30.{}.x", BASE64_URL_SAFE_NO_PAD.encode(claims))}});
+    let regional = json!({"tokens": {"access_token": chatgpt_token("eu")}});
     let bedrock = |more| format!(r#"{{"env": {{"CLAUDE_CODE_USE_BEDROCK": 1, {more}}}}}"#);
     let two_regions = r#""AWS_BEARER_TOKEN_BEDROCK": "dummy", "ANTHROPIC_SMALL_FAST_MODEL_AWS_REGION": "us-west-2""#;
     for (host, file, text, reason) in [
@@ -190,6 +189,31 @@ fn a_login_that_cannot_be_proxied_runs_as_it_is_and_is_named() {
         outcome.assert_says(0, reason);
         launch(&sandbox, &[host, "--from", "s1"], "exit 0").assert_says(1, "--from needs the proxy");
     }
+}
+
+fn chatgpt_token(region: &str) -> String {
+    let claims = json!({"https://api.openai.com/auth": {"chatgpt_compute_residency": region}});
+    format!("e30.{}.x", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()))
+}
+
+#[test]
+fn a_region_that_only_a_request_shows_sends_nothing_and_takes_later_runs_round_the_proxy() {
+    let sandbox = Sandbox::new();
+    // It stands in for the web proxy, so that a request that is let through ends here.
+    let web_proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", web_proxy.local_addr().unwrap());
+    let codex = |region: &str| {
+        let headers =
+            json!({"chatgpt-account-id": "dummy", "authorization": format!("Bearer {}", chatgpt_token(region))});
+        let script = format!(r#"[ $# = 0 ] || ask "${{2#*=}}/models" '{headers}'"#);
+        Outcome::of(launcher(&sandbox, &["codex"], &script).env("HTTPS_PROXY", &address))
+    };
+    let visits = std::thread::spawn(move || drop(web_proxy.accept()));
+    assert!(codex("no_constraint").stdout.starts_with("502"));
+    visits.join().unwrap();
+    let refusal = codex("eu").stdout;
+    assert!(refusal.starts_with("400") && refusal.contains("Start Codex again"), "{refusal}");
+    codex("eu").assert_says(0, "codex-has-region), so codex runs without Bilifold");
 }
 
 /// Runs `bilifold claude` in a terminal, and gives what it shows. The host is too old for our plugin, unless the file

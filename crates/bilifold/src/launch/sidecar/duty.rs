@@ -55,6 +55,7 @@ impl Duty {
                         no launcher. `bilifold doctor` checks the store"
                 .into());
         }
+        pins.check_login(path, headers)?;
         let names = Names::read(headers);
         let session = names.session.unwrap_or_default();
         let mut conversations = self.conversations.lock().unwrap_or_else(PoisonError::into_inner);

@@ -6,9 +6,10 @@
 use std::fs;
 use std::path::PathBuf;
 
+use bilifold_core::hosts::Headers;
 use serde::{Deserialize, Serialize};
 
-use crate::launch::user;
+use crate::launch::{chatgpt, user};
 
 /// What the routes of one proxy rest on.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -18,6 +19,8 @@ pub struct Pins {
     pub once_a_conversation: bool,
     /// Variables that chose the upstream. A wrapper between us and the host could set them anew.
     pub variables: Vec<String>,
+    /// A route that leads to ChatGPT's common backend, and the file to leave if the login turns out to have a region.
+    pub unbound_login: Option<(String, PathBuf)>,
 }
 
 /// A base URL, or the name of a cloud's account or region, that settings files can change.
@@ -35,7 +38,7 @@ pub struct Pin {
 impl Pins {
     /// Refuses a request for this path if a file now names another upstream for it.
     pub(super) fn check_files(&self, path: &str) -> Result<(), String> {
-        for pin in self.urls.iter().filter(|pin| path.starts_with(&format!("/{}/", pin.route))) {
+        for pin in self.urls.iter().filter(|pin| is_below(path, &pin.route)) {
             let named = pin.files.iter().find_map(|file| {
                 let settings = if file.extension()? == "toml" { user::toml(file) } else { user::json(file) };
                 Some((file, settings.ok()?.pointer(&pin.pointer)?.as_str()?.to_owned()))
@@ -46,6 +49,22 @@ impl Pins {
             }
         }
         Ok(())
+    }
+
+    /// Refuses a request that would leave its region. Only it can show that of a login in a keyring, or one made in this run.
+    pub(super) fn check_login(&self, path: &str, header: Headers) -> Result<(), String> {
+        let Some((_, mark)) = self.unbound_login.as_ref().filter(|(route, _)| is_below(path, route)) else {
+            return Ok(());
+        };
+        if header(chatgpt::ACCOUNT).is_none() || !header("authorization").is_some_and(|token| chatgpt::is_bound(&token))
+        {
+            return Ok(());
+        }
+        let next = match fs::write(mark, "") {
+            Ok(()) => "Start Codex again, and it will run without Bilifold",
+            Err(_) => "Start Codex with BILIFOLD_OFF=1 and no launcher",
+        };
+        Err(format!("your ChatGPT workspace has a region that only Codex can reach, so nothing was sent. {next}"))
     }
 
     /// Refuses all requests of a host that started with other values than we did. Only Linux shows that.
@@ -62,4 +81,8 @@ impl Pins {
         }
         Ok(())
     }
+}
+
+fn is_below(path: &str, route: &str) -> bool {
+    path.starts_with(&format!("/{route}/"))
 }
