@@ -114,7 +114,7 @@ impl Record {
     }
 
     /// The lines as the model reads them, and the folder that their paths start from.
-    pub(super) fn text(&self) -> (Vec<String>, &str) {
+    pub(crate) fn text(&self) -> (Vec<String>, &str) {
         let is_call = |line: &&Line| matches!(line.voice, Voice::Look | Voice::Call);
         let paths = self.lines.iter().filter(is_call).flat_map(|line| line.text.split(' '));
         let folder = files::common_folder(paths.chain(self.changed.iter().map(String::as_str)));

@@ -12,7 +12,7 @@ use crate::{hosts, prompts};
 pub struct Identity {
     /// The user's words and the ids of calls, in this step and all before it. It finds candidates, and proves nothing.
     pub lineage: Fingerprint,
-    /// What the model wrote.
+    /// What the model wrote. For an opening that its host renews, the user's words, and zero if they are gone.
     pub said: Said,
     /// Its tool results.
     pub results: Fingerprint,
@@ -44,8 +44,7 @@ impl Identity {
                         results.fingerprint(part.fingerprint);
                         key.bytes("result")
                     }
-                    Kind::Text if is_speech && part.media.is_empty() => key.bytes(hosts::typed(&entry.text(part))),
-                    Kind::Text if is_speech => key.fingerprint(part.fingerprint),
+                    Kind::Text if is_speech => hash_speech(&mut key, entry, part),
                     // Such as the item that stands for all that the provider has compacted.
                     Kind::Other if entry.message.role == Role::User && entry.message.stateful => {
                         key.fingerprint(part.fingerprint)
@@ -65,7 +64,11 @@ impl Identity {
             exact: exact.finish(),
             chain: Fingerprint::default(),
         };
-        own.after(before)
+        // A resume must not change the lineage of all that follows, so here the user's words are kept out of it.
+        match before.map_or_else(|| renewed_opening(entries), |_| None) {
+            Some(said) => Self { lineage: Hasher::default().bytes("renewed").finish(), said, ..own }.after(before),
+            None => own.after(before),
+        }
     }
 
     /// The same step after another past, which differs in what hosts rewrite.
@@ -77,11 +80,19 @@ impl Identity {
         }
     }
 
-    /// Whether the user and the model say the same in both steps.
+    /// Whether it is an opening that its host has renewed without the user's words.
+    pub(crate) fn lacks_prompt(&self) -> bool {
+        self.said == Said::default()
+    }
+
+    /// Whether the user and the model say the same in this step and in `other`, which a host has sent again.
     pub(crate) fn says_the_same(&self, other: &Self) -> bool {
         let (one, two) = (self.said, other.said);
         self.lineage == other.lineage
-            && (one.openly == two.openly || one.openly == two.with_thinking || one.with_thinking == two.openly)
+            && (other.lacks_prompt()
+                || one.openly == two.openly
+                || one.openly == two.with_thinking
+                || one.with_thinking == two.openly)
     }
 }
 
@@ -122,6 +133,26 @@ pub fn reply_key<'a>(replies: impl Iterator<Item = Entry<'a>> + Clone) -> Finger
     }
     calls.for_each(|(_, call)| _ = hasher.fingerprint(call.identity));
     hasher.finish()
+}
+
+/// What the user says in a first step, if its host writes that step anew on a resume.
+fn renewed_opening(entries: &[Entry]) -> Option<Said> {
+    let speech = entries.iter().filter(|entry| entry.message.is_speech());
+    let mut parts = speech.flat_map(|entry| entry.message.of(Kind::Text).map(move |part| (entry, part))).peekable();
+    parts.next().filter(|(entry, part)| hosts::is_renewed_opening(&entry.text(part)))?;
+    if parts.peek().is_none() {
+        return Some(Said::default());
+    }
+    let mut hasher = Hasher::default();
+    parts.for_each(|(entry, part)| _ = hash_speech(&mut hasher, entry, part));
+    Some(Said { openly: hasher.finish(), with_thinking: hasher.finish() })
+}
+
+fn hash_speech<'a>(hasher: &'a mut Hasher, entry: &Entry, part: &Part) -> &'a mut Hasher {
+    match part.media.is_empty() {
+        true => hasher.bytes(hosts::typed(&entry.text(part))),
+        false => hasher.fingerprint(part.fingerprint),
+    }
 }
 
 fn written<'a>(replies: impl Iterator<Item = Entry<'a>> + Clone, kinds: &[Kind]) -> Fingerprint {

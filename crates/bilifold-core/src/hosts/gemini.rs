@@ -4,6 +4,7 @@ use super::host::{Compaction, Host, Notice, Reported, Tool};
 
 pub(super) const HOST: Host = Host {
     name: "gemini",
+    renewed_opening: Some("<session_context>"),
     compaction: Some(Compaction::LineBeforeReply("<state_snapshot>")),
     notices: &[
         ("--- Content from referenced files ---", Notice::Status),

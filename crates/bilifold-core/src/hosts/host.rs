@@ -85,6 +85,8 @@ pub(super) struct Host {
     pub directory_label: Option<&'static str>,
     /// How a part of the system prompt starts that changes often, and that the model never reads.
     pub unread_prompt_opening: Option<&'static str>,
+    /// How the text starts that opens its history, if a resume writes that anew and can drop the first prompt with it.
+    pub renewed_opening: Option<&'static str>,
     /// How the history starts after the host's own compaction.
     pub compaction: Option<Compaction>,
     /// How texts start that it writes under the user's name. One that starts with a tag ends with that tag.
@@ -155,6 +157,7 @@ impl Host {
         side_request_openings: &[],
         directory_label: None,
         unread_prompt_opening: None,
+        renewed_opening: None,
         compaction: None,
         notices: &[],
         reminders: &[],

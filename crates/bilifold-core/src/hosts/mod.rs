@@ -21,7 +21,7 @@ pub use calls::{OLD_TEXT, PATCH_START};
 pub use host::{Headers, Notice, Reported, Tool};
 pub use limits::{Belief, belief};
 pub use requests::{Names, directory_in, is_unread_prompt, marks_side_request, opens_side_request};
-pub(crate) use requests::{asks_for_recap, starts_compaction};
+pub(crate) use requests::{asks_for_recap, is_renewed_opening, starts_compaction};
 pub(crate) use speech::{
     Section, Splitter, approves_plan, ends_with_reminder, is_interjection, is_known_reminder, split_result,
     split_system_entry, without_afterword,

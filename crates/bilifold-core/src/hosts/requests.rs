@@ -64,3 +64,8 @@ pub(crate) fn starts_compaction(line: &str, has_reply: bool) -> bool {
 pub(crate) fn asks_for_recap(words: &str) -> bool {
     HOSTS.iter().any(|host| matches!(host.compaction, Some(Compaction::Question(question)) if question == words))
 }
+
+/// Whether the first text of a history is one that its host writes anew on a resume.
+pub fn is_renewed_opening(text: &str) -> bool {
+    HOSTS.iter().filter_map(|host| host.renewed_opening).any(|opening| text.trim_start().starts_with(opening))
+}

@@ -35,6 +35,11 @@ pub fn hint(words: &str, refs: &str) -> String {
     )
 }
 
+/// `words` are in their tag already.
+pub fn first_prompt(words: &str) -> String {
+    format!("[Bilifold, the context manager, has put back the user's first message, which the host dropped.]\n{words}")
+}
+
 /// The mode once the user has approved a plan, where the host says nothing of it.
 pub const PLAN_MODE_ENDED: &str = "Plan mode has ended: the user approved the plan.";
 

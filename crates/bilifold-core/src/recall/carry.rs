@@ -1,12 +1,13 @@
-//! Carrying the dialogue and what stands across a host's own compaction, whose summary would paraphrase or drop them.
+//! Carrying the dialogue and what stands across a host's own compaction or resume, which would paraphrase or drop them.
 
 use super::restore::{Archive, Recall};
 use crate::block::{Author, Block, Record, Standing, Voice};
 use crate::conversation::Conversation;
 use crate::fold::{limits, make};
-use crate::history::{Content, Role};
+use crate::history::{Content, Entry, Role};
 use crate::hosts::Notice;
 use crate::input::Input;
+use crate::prompts;
 use crate::tokens::Estimate;
 use crate::tree::{Anchor, Node};
 
@@ -15,8 +16,35 @@ const SPARE: Estimate = Estimate(1000);
 /// The answers that stay whole.
 const RECENT_ANSWERS: usize = 2;
 
-/// Makes a block of the path that the host has just compacted, if it has. Its originals come from the store.
+/// Puts back what the host has just taken out of its history, if it has. The originals come from the store.
 pub fn carry_over(input: Input, conversation: &mut Conversation, archive: &dyn Archive) {
+    carry_first_prompt(input, conversation, archive);
+    carry_compacted(input, conversation, archive);
+}
+
+/// Shows the user's first words after the opening, if the host has written that anew without them.
+fn carry_first_prompt(input: Input, conversation: &mut Conversation, archive: &dyn Archive) {
+    let (at, node) = (Anchor::at(&conversation.path, 0), &conversation.path[0]);
+    let is_dropped = input.history.steps()[0].identity.lacks_prompt() && !node.identity.lacks_prompt();
+    if !is_dropped || conversation.state.edits.hint(at).is_some() {
+        return;
+    }
+    let read = |entries: &[Entry]| {
+        let (mut content, mut record) =
+            (Content::read(entries.iter().copied(), node.ref_range(), false), Record::default());
+        content.passages.retain(|passage| passage.notice.is_none());
+        record.add_step(&content, false);
+        record.thin(&limits::with_recent(input, node.first_ref));
+        prompts::view::first_prompt(&record.text().0.join("\n"))
+    };
+    // If the store cannot be read now, the next request tries again.
+    if let Ok(text) = (Recall { conversation, archive, live: None }).read(&conversation.path, 0, read) {
+        conversation.state.edits.add_hint(at, text);
+    }
+}
+
+/// Makes a block of the path that the host has compacted.
+fn carry_compacted(input: Input, conversation: &mut Conversation, archive: &dyn Archive) {
     // Once a view has been sent without it, adding it would break the cache.
     let is_new = |at: Anchor| !conversation.path[at.depth].is_stored;
     let past = conversation

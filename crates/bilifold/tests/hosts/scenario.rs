@@ -183,6 +183,47 @@ fn gemini() {
     work_through(&hosts::GEMINI);
 }
 
+/// It describes the folder anew, and once it has shortened old results it also drops the first prompt.
+#[test]
+fn gemini_keeps_its_blocks_and_orders_on_a_resume_with_another_opening() {
+    for (parts, keeps_prompt) in [(10, true), (26, false)] {
+        let bench = Bench::new(Profile::gemini(), move |view| match newest_part(view) {
+            part if part < parts => run(view, &format!("node part.cjs {}", part + 1)),
+            _ => Action::text(ANSWER),
+        });
+        let start = |args: &[&str], prompt| {
+            let mut command = bench.through_bilifold(&hosts::GEMINI, &[args, &[prompt]].concat());
+            bench.run(command.env("BILI_MODEL_CONTEXT_LIMIT", EARLY_LIMIT));
+            bench.turns().pop().unwrap()
+        };
+        assert!(!start(hosts::GEMINI.args, FIRST_PROMPT).contains("check 1 of batch 1:"));
+        bench.sandbox.ok(&["pin", "m00003"]);
+        for file in ["new.txt", "newer.txt"] {
+            bench.sandbox.write(&format!("project/{file}"), "");
+            let view = start(hosts::GEMINI.resume, SECOND_PROMPT);
+            assert!(view.contains(file));
+            assert_eq!((view.text().matches(FIRST_PROMPT).count(), view.contains("has put back")), (1, !keeps_prompt));
+            assert!(view.contains(&bench.summariser.marks()[0]) && view.contains("check 1 of batch 1:"));
+            assert_eq!(bench.sandbox.ok(&["sessions"]).matches("gemini").count(), 1);
+        }
+        assert!(bench.sandbox.ok(&["show", "m00003"]).contains(PASSWORD));
+        assert!(bench.sandbox.ok(&["show", "m00001"]).contains(FIRST_PROMPT));
+    }
+}
+
+#[test]
+fn gemini_tells_two_tasks_apart_that_start_with_the_same_calls() {
+    let bench = Bench::new(Profile::gemini(), |view| match view.result_of("run_shell_command") {
+        None => run(view, "true"),
+        Some(_) => Action::text(ANSWER),
+    });
+    for prompt in [FIRST_PROMPT, SECOND_PROMPT] {
+        bench.run(&mut bench.launcher(&hosts::GEMINI, &[], prompt));
+    }
+    let sessions = bench.sandbox.ok(&["sessions"]);
+    assert!(sessions.contains(FIRST_PROMPT) && sessions.contains(SECOND_PROMPT), "{sessions}");
+}
+
 #[test]
 fn gemini_with_a_google_login() {
     work_through(&hosts::GEMINI_WITH_GOOGLE_LOGIN);
