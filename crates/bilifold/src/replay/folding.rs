@@ -195,9 +195,10 @@ impl State {
     }
 }
 
-/// Filler, which holds no fact. So a replay judges what code keeps, and a real summary adds to that.
+/// Filler, which holds no fact. So a replay judges what code keeps, and a real summary adds to that. Its words must
+/// not be the nudge's, or it would be refused as an echo.
 fn summary(range: &FoldRange) -> serde_json::Value {
     let tokens = if let Id::Block(_) = range.ids[0] { MERGE_TOKENS } else { (range.tokens.0 / 20).clamp(100, 2000) };
     let [start, end] = range.ids.map(|id| id.to_string());
-    json!({"startId": start, "endId": end, "summary": "and so on. ".repeat(Estimate(tokens).bytes() / 11)})
+    json!({"startId": start, "endId": end, "summary": "lorem ipsum ".repeat(Estimate(tokens).bytes() / 12)})
 }

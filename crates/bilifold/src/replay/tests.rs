@@ -58,6 +58,20 @@ async fn both_bills_agree_with_the_real_proxy_before_a_scripted_provider() {
 }
 
 #[test]
+fn in_one_long_turn_each_summary_lands() {
+    let mut transcript = generated::transcript(150);
+    let mut is_first = true;
+    transcript.messages.retain(|message| match &message.body {
+        Body::User(_) => std::mem::take(&mut is_first),
+        Body::Assistant(reply) => !reply.calls.is_empty(),
+        Body::Tool { .. } => true,
+    });
+    let with = play(transcript, &Wishes::default()).with;
+    // The last may still be under way.
+    assert!(with.folds > 0 && with.summaries.abs_diff(with.folds) <= 1, "{} of {}", with.folds, with.summaries);
+}
+
+#[test]
 fn the_bill_without_is_the_recorded_one_at_the_recorded_model_and_cache_life() {
     let contexts = contexts(8);
     let played = play(recorded(&contexts, &[]), &Wishes::default());

@@ -91,7 +91,9 @@ pub fn method(all: &[Comparison]) -> String {
         _ if recorded == 0 => {
             "Both bills are modelled: without Bilifold, the host compacts at 85% of the window.".into()
         }
-        rest => format!("The bill without Bilifold is the recorded usage, and is modelled for the {rest} with none."),
+        rest => format!(
+            "The bill without Bilifold is the recorded usage. It is modelled for {rest} that had none, or that went through Bilifold."
+        ),
     };
     let unpriced = match all.iter().filter(|one| one.without.dollars.is_none()).count() {
         0 => String::new(),
