@@ -68,6 +68,13 @@ pub struct Listed {
     pub updated: i64,
 }
 
+impl About {
+    /// The title of a conversation that opens with this text.
+    pub fn title_of(text: &str) -> String {
+        bilifold_core::text::one_line(&bilifold_core::hosts::words_of_user(text), 100)
+    }
+}
+
 impl Listed {
     /// `ID@NUMBER`, which names it among the conversations that share a session's id.
     pub fn numbered(&self) -> String {

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use bilifold_store::{Home, Store};
+use bilifold_store::Home;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
+use crate::memory::Memory;
 use crate::memory::import::{Outcome, import};
 use crate::output;
 use crate::transcript::files::{self, Candidate};
@@ -49,7 +50,7 @@ struct Tally {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let (store, mut tally) = (bilifold_store::open(&Home::locate()?), Tally::default());
+        let (memory, mut tally) = (Memory::open(&Home::locate()?)?, Tally::default());
         let mut files = Vec::new();
         let own = if self.mine { files::own_places()? } else { Vec::new() };
         for candidate in self.paths.iter().chain(&own).flat_map(|path| files::candidates(path)) {
@@ -62,12 +63,12 @@ impl Args {
         let bar = ProgressBar::new(files.iter().map(|file| file.bytes).sum()).with_style(style);
         for (number, file) in (1..).zip(&files) {
             bar.set_message(format!("transcript {number} of {}", files.len()));
-            tally.take(&*store, file, &bar)?;
+            tally.take(&memory, file, &bar)?;
             bar.inc(file.bytes);
         }
         if tally.imported > 0 {
             bar.set_message("indexing");
-            store.index(&store.conversations()?.iter().map(|listed| listed.id).collect::<Vec<_>>())?;
+            memory.store.index(&memory.store.conversations()?.iter().map(|listed| listed.id).collect::<Vec<_>>())?;
         }
         bar.finish_and_clear();
         if self.json { output::print_json(&tally) } else { output::print(tally.in_words()) }?;
@@ -77,7 +78,7 @@ impl Args {
 
 impl Tally {
     /// A bad file is counted and the rest go on. Only a failure of the store ends the import.
-    fn take(&mut self, store: &dyn Store, file: &Candidate, bar: &ProgressBar) -> Result<()> {
+    fn take(&mut self, memory: &Memory, file: &Candidate, bar: &ProgressBar) -> Result<()> {
         let transcript = match file.read() {
             Ok(transcript) => transcript,
             Err(error) => {
@@ -93,7 +94,7 @@ impl Tally {
         for warning in &transcript.warnings {
             bar.suspend(|| output::warn(format_args!("{file}: {warning}")));
         }
-        match import(store, &transcript, file.modified)
+        match import(memory, &transcript, file.modified)
             .map_err(|error| error.context(format!("cannot import {file}")))?
         {
             Outcome::Added(steps) => (self.imported, self.steps) = (self.imported + 1, self.steps + steps),

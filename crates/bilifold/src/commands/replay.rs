@@ -9,16 +9,17 @@ use std::{fs, iter, panic, thread};
 use anyhow::{Context, Result};
 use bilifold_core::cost::Source;
 use bilifold_core::settings::Settings;
-use bilifold_store::{Config, Home, Listed};
+use bilifold_store::{Config, Home};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use crate::memory::Memory;
+use crate::memory::import::record_of;
 use crate::output;
 use crate::replay::{CAVEAT, Comparison, Life, Total, Wishes, generated, page, picture, text};
 use crate::transcript::files::{self, Candidate, WHERE_THEY_ARE};
-use crate::transcript::{self, Body, Transcript};
+use crate::transcript::{self, Body};
 
 /// Each thread holds a whole transcript in memory, several times over.
 const MOST_THREADS: usize = 8;
@@ -185,24 +186,10 @@ impl Stage {
             return Ok(None);
         }
         transcript.warnings.iter().for_each(|warning| bar.suspend(|| output::warn(format_args!("{file}: {warning}"))));
-        let wishes = Wishes { was_folded: self.has_proxied(&transcript), ..self.wishes.clone() };
+        let was_folded = self.memory.as_ref().is_some_and(|memory| record_of(memory, &transcript).is_some());
+        let wishes = Wishes { was_folded, ..self.wishes.clone() };
 
         Comparison::play(file.name(), transcript, &self.settings, &wishes).context(file.to_string()).map(Some)
-    }
-
-    /// Whether the proxy has seen the conversation. One of a host that sends no id is known by its place and time.
-    fn has_proxied(&self, transcript: &Transcript) -> bool {
-        let Some(memory) = &self.memory else { return false };
-        let mut times = transcript.messages.iter().filter_map(|message| Some(message.time?.as_millisecond()));
-        let span = times.next().zip(times.next_back()).map(|(first, last)| first..=last);
-        let is_same = |listed: &&Listed| match listed.about.named {
-            true => listed.name == transcript.id,
-            false => {
-                (listed.about.host.as_deref(), listed.directory()) == (transcript.host, transcript.directory.as_deref())
-                    && span.as_ref().is_some_and(|span| span.contains(&listed.created))
-            }
-        };
-        memory.all.iter().filter(is_same).any(|listed| memory.store.calls(listed.id, 0).is_ok_and(|it| !it.is_empty()))
     }
 }
 

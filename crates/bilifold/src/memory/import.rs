@@ -3,10 +3,11 @@
 use anyhow::{Context, Result};
 use bilifold_core::history::{History, Layout};
 use bilifold_core::ids::Fingerprint;
-use bilifold_store::{About, Lookup, Session, Store, opening_of};
+use bilifold_store::{About, Listed, Lookup, Session, Store, opening_of};
 use bilifold_wire::ANTHROPIC;
 use jiff::Timestamp;
 
+use super::Memory;
 use crate::transcript::{Body, Message, Transcript};
 
 /// The `agent` under which the part of a conversation is stored that went on without the proxy.
@@ -21,7 +22,8 @@ pub enum Outcome {
 }
 
 /// Stores what is new. Messages without a time get that of the one before, or else `undated`.
-pub fn import(store: &dyn Store, transcript: &Transcript, undated: Timestamp) -> Result<Outcome> {
+pub fn import(memory: &Memory, transcript: &Transcript, undated: Timestamp) -> Result<Outcome> {
+    let store = &*memory.store;
     let directory = transcript.directory.clone().map_or_else(std::env::current_dir, Ok)?;
     let about = About {
         session: transcript.id.clone(),
@@ -31,18 +33,41 @@ pub fn import(store: &dyn Store, transcript: &Transcript, undated: Timestamp) ->
         ..About::default()
     };
     let known = load(store, &about, None)?;
-    // The proxy's own record has blocks and exact bytes, which a transcript must not replace.
-    let Some(record) = known.as_ref().filter(|known| known.conversation.state.calls() > 0) else {
+    // The proxy's own record has blocks and exact bytes, which a transcript must not replace. It may be newer than `memory`.
+    let recorded = match known.as_ref().filter(|known| known.conversation.state.calls() > 0) {
+        Some(record) => store.list()?.into_iter().find(|listed| Some(listed.id) == record.id()),
+        None => record_of(memory, transcript).cloned(),
+    };
+    let Some(recorded) = recorded else {
         return add(store, &transcript.messages, undated, |_| Ok(known.unwrap_or_else(|| Session::new(store, about))));
     };
-    let listed = store.list()?.into_iter().find(|listed| Some(listed.id) == record.id());
-    let Some(messages) = listed.and_then(|listed| sequel(&transcript.messages, super::time(listed.updated))) else {
+    let Some(messages) = sequel(&transcript.messages, super::time(recorded.updated)) else {
         return Ok(Outcome::Recorded);
     };
     let about = About { agent: SEQUEL.into(), ..about };
     add(store, messages, undated, |opening| {
         Ok(load(store, &about, Some(opening))?.unwrap_or_else(|| Session::new(store, about)))
     })
+}
+
+/// The proxy's record of a transcript's conversation. One of a host that sends no id is known by its place, its time and
+/// its first words.
+pub fn record_of<'a>(memory: &'a Memory, transcript: &Transcript) -> Option<&'a Listed> {
+    let mut times = transcript.messages.iter().filter_map(|message| Some(message.time?.as_millisecond()));
+    let span = times.next().zip(times.next_back()).map(|(first, last)| first..=last);
+    let opens_with = |title: &str| {
+        let mut opening = transcript.messages.iter().take_while(|message| !matches!(message.body, Body::Assistant(_)));
+        opening.any(|message| matches!(&message.body, Body::User(text) if About::title_of(text) == title))
+    };
+    let is_same = |listed: &&Listed| match listed.about.named {
+        true => listed.name == transcript.id,
+        false => {
+            (listed.about.host.as_deref(), listed.directory()) == (transcript.host, transcript.directory.as_deref())
+                && span.as_ref().is_some_and(|span| span.contains(&listed.created))
+                && opens_with(&listed.about.title)
+        }
+    };
+    memory.all.iter().filter(is_same).find(|listed| memory.store.calls(listed.id, 0).is_ok_and(|it| !it.is_empty()))
 }
 
 fn load(store: &dyn Store, about: &About, opening: Option<Fingerprint>) -> Result<Option<Session>> {

@@ -82,23 +82,28 @@ fn opencode_databases() -> Result<Vec<PathBuf>> {
         Some(name) => vec![folder.join(name)],
         None => {
             let files = folder.read_dir().into_iter().flatten().flatten();
-            let is_its = |file: &std::fs::DirEntry| file.file_name().to_string_lossy().starts_with("opencode");
-            files.filter(is_its).map(|file| file.path()).filter(|path| is_database(path)).collect()
+            files.map(|file| file.path()).filter(|path| is_database(path, false)).collect()
         }
     };
     files.retain(|file| file.is_file());
     Ok(files)
 }
 
-fn is_database(path: &Path) -> bool {
-    path.extension().is_some_and(|end| end == "db" || end == "sqlite") && path.is_file()
+/// In a folder, only opencode's own names count.
+fn is_database(path: &Path, is_named: bool) -> bool {
+    let is_its = is_named || path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("opencode"));
+    is_its && path.extension().is_some_and(|end| end == "db" || end == "sqlite")
 }
 
-/// The conversations of the database at `path`, the file there, or the likely files below it.
-pub fn candidates(path: &Path) -> Vec<Result<Candidate>> {
-    if !is_database(path) {
-        return files(path).collect();
-    }
+/// The file at `path`, or the likely files below it. A database stands for its conversations.
+pub fn candidates(path: &Path) -> impl Iterator<Item = Result<Candidate>> + use<> {
+    files(path).flat_map(|file| match file {
+        Ok(file) if is_database(&file.path, file.is_named) => conversations(&file.path),
+        file => vec![file],
+    })
+}
+
+fn conversations(path: &Path) -> Vec<Result<Candidate>> {
     let candidate = |listed: opencode::Listed| Candidate {
         path: path.into(),
         session: Some(listed.id),
@@ -116,8 +121,8 @@ fn files(path: &Path) -> impl Iterator<Item = Result<Candidate>> + use<> {
     let is_likely = |entry: &DirEntry| match entry.depth() {
         0 => !entry.path().is_dir(),
         _ => {
-            entry.path().extension().is_some_and(|end| end == "jsonl" || end == "json" || end == "xz")
-                && entry.path().is_file()
+            let is_text = entry.path().extension().is_some_and(|end| end == "jsonl" || end == "json" || end == "xz");
+            (is_text || is_database(entry.path(), false)) && entry.path().is_file()
         }
     };
     let in_words = |error: walkdir::Error| match error.path().zip(error.io_error()) {

@@ -26,6 +26,7 @@ fn opencodes_database_gives_what_its_export_does() {
     assert_eq!(mine["conversations"][0]["calls"], 4);
     assert!(user.ok(&["import", "--mine"]).contains("Conversations imported: 1"));
     assert!(user.ok(&["search", "quartzheron1X"]).contains("m00003"));
+    assert!(user.ok(&["import", "../.local/share/opencode"]).contains("Already imported: 1"));
     assert!(fs::read(&database).unwrap() == before);
 
     let id = mine["conversations"][0]["name"].as_str().unwrap();
