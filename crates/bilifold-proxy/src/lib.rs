@@ -35,5 +35,5 @@ pub use cloud::{AwsLogin, Regions, aws_files, is_aws_region};
 pub use gateway::{Gateway, GatewayOptions, Secret, Tenancy};
 pub use network::{Network, WebProxy};
 pub use route::{Routes, Url};
-pub use server::{Admit, OnCompaction, Options, Proxy};
+pub use server::{Admit, OnCompaction, OnTurn, Options, Proxy};
 pub use tls::{ClientCertificate, Tls};

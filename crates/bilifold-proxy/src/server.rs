@@ -10,7 +10,7 @@ use axum::extract::{ConnectInfo, Request, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::Response;
-use bilifold_store::{Config, Home, Store};
+use bilifold_store::{About, Config, Home, Store};
 use tokio::task::JoinHandle;
 
 use crate::peer::{Caller, Listener};
@@ -19,6 +19,9 @@ use crate::{Network, Routes, Url, guard, intake, outlet};
 
 /// Called with a conversation's session id, on a thread that may block.
 pub type OnCompaction = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// Called with the names of the conversation that a request goes on with, on a thread that may block.
+pub type OnTurn = Box<dyn Fn(&About) + Send + Sync>;
 
 /// Sees the path and the headers of each request that has an upstream, and can give a reason to refuse it.
 pub type Admit = Box<dyn Fn(&str, bilifold_core::hosts::Headers) -> Result<(), String> + Send + Sync>;
@@ -55,6 +58,8 @@ pub struct Options {
     pub idle_limit: Duration,
     /// What to do after a conversation has been folded at the threshold.
     pub on_compaction: Option<OnCompaction>,
+    /// What to do at each request that is part of a conversation.
+    pub on_turn: Option<OnTurn>,
 }
 
 impl Options {
@@ -76,6 +81,7 @@ impl Options {
             keep_alive: Duration::from_secs(5),
             idle_limit: Duration::from_secs(240),
             on_compaction: None,
+            on_turn: None,
         }
     }
 }

@@ -11,6 +11,7 @@ mod memory;
 mod money;
 mod orders;
 mod output;
+mod receipt;
 mod replay;
 mod sent;
 mod serving;

@@ -44,6 +44,7 @@ impl Exchange {
                     || Some(std::env::current_dir().ok().filter(|_| self.shares_files())?.to_string_lossy().into());
                 session.about.directory = identity::guess_directory(request).or_else(own);
             }
+            self.shared.options.on_turn.iter().for_each(|notify| notify(&session.about));
             let last = session.conversation.path.last().map(|node| node.id);
             self.attached(session, |session, input| {
                 let (archive, conversation) =

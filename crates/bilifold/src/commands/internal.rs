@@ -28,7 +28,6 @@ pub enum Command {
     /// Run a shim again and wait for its host, so as to print the last line
     #[command(hide = true)]
     Attend {
-        host: String,
         shim: PathBuf,
         #[arg(last = true)]
         command: Vec<OsString>,
@@ -54,7 +53,7 @@ impl Command {
                 io::stdout().write_all(&shim.commands(host)?)?;
                 io::stdout().flush()?;
             }
-            Self::Attend { host, shim, command } => return launch::attend(&host, &shim, &command),
+            Self::Attend { shim, command } => return launch::attend(&shim, &command),
             Self::Notice => hook::answer().iter().try_for_each(output::print_json)?,
             Self::News { since, session } => output::print_json(&News::of(&Home::locate()?, &session, since))?,
             Self::ConnectClaude => output::print_json(&claude::connect(parent_id()?)?)?,

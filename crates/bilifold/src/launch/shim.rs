@@ -77,9 +77,9 @@ impl Shim {
 }
 
 /// Runs a shim, given the host's program and arguments, to the host's end. Then prints the last line.
-pub fn attend(host: &str, shim: &Path, command: &[OsString]) -> Result<ExitCode> {
+pub fn attend(shim: &Path, command: &[OsString]) -> Result<ExitCode> {
     let scratch = user::private_scratch()?;
-    let run = Run::begin(scratch.path(), host);
+    let run = Run::begin(scratch.path());
     let mut option = OsString::from("--bilifold-run=");
     option.push(scratch.path());
     let status = process::run(Command::new("/bin/sh").arg(shim).arg(option).args(command), |_| {})?;

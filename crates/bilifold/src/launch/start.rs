@@ -31,7 +31,7 @@ pub fn launch(host: &Host, program: &OsStr, args: Arguments, from: Option<String
     };
     let mut launch = Launch { from, ..Launch::new(&path, args, io::stdout().is_terminal())? };
     let scratch = user::private_scratch().context("cannot make a temporary folder; check TMPDIR")?;
-    let run = Run::begin(scratch.path(), host.name);
+    let run = Run::begin(scratch.path());
     launch.command.env("PATH", env::join_paths(program::search_path())?);
     let mut way = connect(&mut launch, host, Some(scratch.path()))?;
     if let Way::Direct(reason) = &way {
@@ -48,8 +48,8 @@ pub fn launch(host: &Host, program: &OsStr, args: Arguments, from: Option<String
         sidecar.finish();
     }
     run.sign_off(&launch.home);
-    match run.session() {
-        Some(session) => suggest_resuming(&launch, host, &session),
+    match run.sessions() {
+        Some(sessions) => sessions.last().into_iter().for_each(|session| suggest_resuming(&launch, host, session)),
         None if expects_requests => {
             output::warn("no request came through the proxy; if a model was called, it was called directly")
         }
@@ -106,7 +106,7 @@ pub(super) fn warn_of_direct(host: &Host, reason: &str) {
 
 /// The host has just suggested its plain command, which would send the whole history straight to the provider.
 fn suggest_resuming(launch: &Launch, host: &Host, session: &str) {
-    if let Some(resume) = host.resume.filter(|resume| !(session.is_empty() && resume.contains("{}")))
+    if let Some(resume) = host.resume
         && !(launch.has_moved)(session)
         && let Ok(session) = shlex::try_quote(session)
         && io::stderr().is_terminal()

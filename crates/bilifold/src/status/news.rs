@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bilifold_core::cost::{CacheBreak, Call, Purpose};
 use bilifold_core::tokens::short;
-use bilifold_store::{Home, Listed};
+use bilifold_store::Home;
 use serde::Serialize;
 
 use super::Status;
@@ -26,13 +26,9 @@ pub struct News {
 impl News {
     /// The news of a conversation that has sent a request through the proxy at `since` or later.
     pub fn of(home: &Home, session: &str, since: i64) -> Self {
-        Self::of_chosen(home, since, |memory| memory.exactly(session).cloned())
-    }
-
-    pub(super) fn of_chosen(home: &Home, since: i64, choose: impl Fn(&Memory) -> Option<Listed>) -> Self {
         let read = || -> Result<Option<Self>> {
             let memory = Memory::open(home)?;
-            let Some(named) = &choose(&memory).filter(|named| named.updated >= since) else { return Ok(None) };
+            let Some(named) = memory.exactly(session).filter(|named| named.updated >= since) else { return Ok(None) };
             let calls = memory.store.calls(named.id, 0)?;
             let status = Status::new(named, &memory.load(named)?, &calls, &memory.store.waiting_orders(named.id)?);
             let notices = fold_notice(&calls, since).into_iter().collect();

@@ -2,13 +2,13 @@
 //!
 //! A run has a temporary folder. The sidecar leaves its receipt there, and the hook notes what it has told.
 
+use std::fs;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 use bilifold_core::json::Json;
-use bilifold_store::{Home, Listed};
+use bilifold_store::Home;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,7 @@ use super::{Savings, Status};
 use crate::memory::Memory;
 use crate::money::Bills;
 use crate::output::{self, count};
+use crate::receipt;
 
 const NOTES: &str = "notes.json";
 
@@ -24,22 +25,16 @@ const NOTES: &str = "notes.json";
 #[derive(Serialize, Deserialize)]
 pub struct Run {
     folder: PathBuf,
-    host: String,
-    directory: String,
-    /// In Unix milliseconds, as is `told_until`.
-    started: i64,
+    /// In Unix milliseconds.
     told_until: i64,
     /// The warnings that the hook has shown.
     warned: Vec<String>,
 }
 
 impl Run {
-    /// Begins now and here, in an empty folder that outlasts it.
-    pub fn begin(folder: &Path, host: &str) -> Self {
-        let (started, directory) = (Timestamp::now().as_millisecond(), env::current_dir().unwrap_or_default());
-        let directory = directory.to_string_lossy().into();
-        let run =
-            Self { folder: folder.into(), host: host.into(), directory, started, told_until: started, warned: vec![] };
+    /// Begins now, in an empty folder that outlasts it.
+    pub fn begin(folder: &Path) -> Self {
+        let run = Self { folder: folder.into(), told_until: Timestamp::now().as_millisecond(), warned: vec![] };
         // A full disk must not keep the host from starting. The last line will name it.
         _ = run.save();
         run
@@ -59,27 +54,15 @@ impl Run {
         folder.join("receipt")
     }
 
-    /// The id of the last turn's conversation, which is empty if the host gave none. Nothing if no request came.
-    pub fn session(&self) -> Option<String> {
-        fs::read_to_string(Self::receipt(&self.folder)).ok()
-    }
-
-    /// The conversation with its sub-agents, newest first. Without an id, all of this host that went on here.
-    fn conversations<'a>(&self, memory: &'a Memory, session: &'a str) -> Vec<&'a Listed> {
-        let is_ours = |it: &&Listed| {
-            it.updated >= self.started
-                && it.about.host.as_ref() == Some(&self.host)
-                && it.about.directory.as_ref() == Some(&self.directory)
-        };
-        if session.is_empty() { memory.all.iter().filter(is_ours).collect() } else { memory.families([session]) }
+    /// The ids of its conversations, with the last turn's last. Nothing if no request came.
+    pub fn sessions(&self) -> Option<Vec<String>> {
+        receipt::sessions(&Self::receipt(&self.folder))
     }
 
     /// What a hook is to show, given the host's report of the turn that has ended.
     pub fn after_turn(mut self, home: &Home, report: &[u8]) -> Option<String> {
-        let (session, now) = (self.session()?, Timestamp::now().as_millisecond());
-        let news = News::of_chosen(home, self.told_until, |memory| {
-            self.conversations(memory, &session).into_iter().find(|named| !named.is_sub_agent()).cloned()
-        });
+        let (session, now) = (self.sessions()?.pop()?, Timestamp::now().as_millisecond());
+        let news = News::of(home, &session, self.told_until);
         // Gemini CLI also reports a turn that was cut short, which may never have reached the store.
         let reply = Json::parse(report).map(|report| report.get("prompt_response").text());
         if news.line.is_none() && reply.is_some_and(|reply| reply == "[no response text]") {
@@ -94,31 +77,31 @@ impl Run {
         (!lines.is_empty()).then(|| output::plain(&lines.join("\n")).into())
     }
 
-    /// Says on a terminal how the conversation went.
+    /// Says on a terminal how its conversations went.
     pub fn sign_off(&self, home: &Home) {
-        let (Some(session), true) = (self.session(), io::stderr().is_terminal()) else { return };
-        if let Err(error) = self.sum_up(home, &session).and_then(|()| check_room(home)) {
+        let (Some(sessions), true) = (self.sessions(), io::stderr().is_terminal()) else { return };
+        if let Err(error) = sum_up(home, &sessions).and_then(|()| check_room(home)) {
             output::warn(format_args!(
                 "this conversation may not be stored: {error:#}. `bilifold doctor` says how to mend it"
             ));
         }
     }
+}
 
-    fn sum_up(&self, home: &Home, session: &str) -> Result<()> {
-        let memory = Memory::open(home)?;
-        let all = self.conversations(&memory, session);
-        let Some(main) = all.iter().min_by_key(|named| named.is_sub_agent()) else { return Ok(()) };
-        let (mut bills, mut calls, mut folds) = (Bills::default(), 0, 0);
-        for named in &all {
-            let savings = Savings::reckon(&memory.store.calls(named.id, 0)?);
-            bills += savings.bills();
-            (calls, folds) = (calls + savings.points.len(), folds + savings.folds);
-        }
-        let outcome = bills.percent_saved().map_or("no usage reported".into(), |_| bills.outcome());
-        output::note(format_args!("Bilifold: {}, {}, {outcome}", count(calls, "call"), count(folds, "fold")));
-        Status::new(main, &memory.load(main)?, &[], &[]).setbacks().iter().for_each(output::warn);
-        Ok(())
+fn sum_up(home: &Home, sessions: &[String]) -> Result<()> {
+    let memory = Memory::open(home)?;
+    let all = memory.families(sessions.iter().map(String::as_str));
+    let Some(main) = all.iter().min_by_key(|named| named.is_sub_agent()) else { return Ok(()) };
+    let (mut bills, mut calls, mut folds) = (Bills::default(), 0, 0);
+    for named in &all {
+        let savings = Savings::reckon(&memory.store.calls(named.id, 0)?);
+        bills += savings.bills();
+        (calls, folds) = (calls + savings.points.len(), folds + savings.folds);
     }
+    let outcome = bills.percent_saved().map_or("no usage reported".into(), |_| bills.outcome());
+    output::note(format_args!("Bilifold: {}, {}, {outcome}", count(calls, "call"), count(folds, "fold")));
+    Status::new(main, &memory.load(main)?, &[], &[]).setbacks().iter().for_each(output::warn);
+    Ok(())
 }
 
 /// A store on a full disk can still be read.

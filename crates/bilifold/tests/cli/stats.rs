@@ -100,9 +100,9 @@ fn a_launcher_ends_with_one_line_and_only_on_a_terminal() {
     let body = json!({"model": "claude-opus-4-5", "max_tokens": 9000, "tools": [{"name": "Bash", "input_schema": {"type": "object"}}],
  "messages": [{"role": "user", "content": "Hi."}]});
     let script = format!(
-        r#"node -e 'fetch(process.env.ANTHROPIC_BASE_URL + "/v1/messages", {{ method: "POST", body: JSON.stringify({body}),
+        r#"for id in $SESSION; do node -e 'fetch(process.env.ANTHROPIC_BASE_URL + "/v1/messages", {{ method: "POST", body: JSON.stringify({body}),
             headers: {{ "x-claude-code-session-id": process.argv[1], "anthropic-version": "2023-06-01" }} }})
-            .then((reply) => reply.text())' "$SESSION""#
+            .then((reply) => reply.text())' "$id"; done"#
     );
     let claude = |session: &str| {
         let mut command = launcher(&user, &["claude", "-p"], &script);
@@ -111,6 +111,8 @@ fn a_launcher_ends_with_one_line_and_only_on_a_terminal() {
     };
     let shown = Terminal::open(&mut claude("s1")).finish();
     assert!(shown.starts_with("Bilifold: 1 call, 0 folds, ") && shown.contains("% dearer ($0.00"), "{shown}");
+    let shown = Terminal::open(&mut claude("before cleared")).finish();
+    assert!(shown.starts_with("Bilifold: 2 calls, ") && shown.contains("--resume cleared"), "{shown}");
     assert_eq!(crate::sandbox::Outcome::of(&mut claude("s2")).stderr, "");
     user.write("bilifold/store.db", "damaged ".repeat(1000));
     ["-wal", "-shm"].iter().for_each(|end| _ = std::fs::remove_file(user.path(format!("bilifold/store.db{end}"))));

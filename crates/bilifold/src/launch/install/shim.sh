@@ -37,7 +37,7 @@ else
   bilifold_commands=$("$bilifold_binary" shim "$bilifold_host" $$ $bilifold_terminal "$bilifold_option" \
     "$bilifold_program" -- "$@" </dev/null) || bilifold_commands=
   case $bilifold_commands in
-    attend) exec "$bilifold_binary" attend "$bilifold_host" "$0" -- "$bilifold_program" "$@" ;;
+    attend) exec "$bilifold_binary" attend "$0" -- "$bilifold_program" "$@" ;;
     'set --'*) eval "$bilifold_commands" ;;
     *) echo "bilifold: $bilifold_binary failed, so $bilifold_host runs without Bilifold. Try: bilifold doctor" >&2 ;;
   esac

@@ -39,7 +39,7 @@ pub struct Assignment {
     pub directory: Option<PathBuf>,
     /// The stored conversation that a new one starts from.
     pub from: Option<String>,
-    /// A file to make at the first request, with the conversation's id in it.
+    /// The run's [receipt](crate::receipt).
     pub receipt: Option<PathBuf>,
     /// Set for a sidecar that takes over from one that crashed.
     pub(in crate::launch) succession: Option<Succession>,

@@ -3,14 +3,16 @@
 use std::collections::HashSet;
 use std::fs;
 use std::net::TcpListener;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::Result;
-use bilifold_core::hosts::{self, Headers, Names};
-use bilifold_proxy::Options;
-use bilifold_store::{Config, Home};
+use bilifold_core::hosts::{Headers, Names};
+use bilifold_proxy::{OnTurn, Options};
+use bilifold_store::{About, Config, Home};
 
 use super::assignment::{Assignment, Succession};
+use crate::receipt;
 use crate::serving::Serving;
 
 /// One sidecar's work.
@@ -37,6 +39,7 @@ impl Duty {
             // Elsewhere the check takes a process for each connection, so the secret does where it can.
             owner_only: cfg!(target_os = "linux") || assignment.url_is_public,
             admit: Some(Box::new(move |path, headers| duty.admit(path, headers))),
+            on_turn: assignment.receipt.map(note_turns),
             host: Some(self.host.clone()),
             directory: assignment.directory,
             from: assignment.from,
@@ -67,11 +70,7 @@ impl Duty {
         if let (true, Some(pid), Some(url)) = (is_new, self.host_pid.get(), self.url.get()) {
             pins.check_environment(*pid, url)?;
         }
-        let is_turn = names.parent.is_none() && !session.is_empty() && !hosts::marks_side_request(headers);
-        if let Some(receipt) = receipt.as_ref().filter(|receipt| is_turn || !receipt.exists()) {
-            // If this fails, the launcher has ended and nobody is left to tell.
-            _ = fs::write(receipt, if is_turn { session.as_str() } else { "" });
-        }
+        receipt.as_deref().inspect(|file| receipt::touch(file));
         conversations.insert(session);
         Ok(())
     }
@@ -80,4 +79,13 @@ impl Duty {
         _ = self.assignment.scratch.as_ref().map(fs::remove_dir_all);
         drop(serving);
     }
+}
+
+fn note_turns(file: PathBuf) -> OnTurn {
+    Box::new(move |about: &About| {
+        // A sub-agent is found by its parent.
+        if about.parent.is_none() {
+            receipt::add(&file, &about.session);
+        }
+    })
 }
