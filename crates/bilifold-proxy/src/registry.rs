@@ -180,7 +180,10 @@ impl Registry {
         history: History,
     ) -> Result<Option<Arc<LiveSession>>> {
         match self.compacted_in_memory(about, history) {
-            None => Ok(Session::compacted_into(store, about, history)?.map(LiveSession::new)),
+            None => Ok(Session::compacted_into(store, about, history)?.map(|stored| {
+                let in_memory = self.sessions().into_iter().find(|live| live.session.lock().id() == stored.id());
+                in_memory.unwrap_or_else(|| LiveSession::new(stored))
+            })),
             found => Ok(found),
         }
     }

@@ -35,7 +35,7 @@ pub use home::Home;
 pub use packing::Packed;
 pub use postgres::{Postgres, TenantUse};
 pub use restored::Restored;
-pub use session::{Handover, Session, opening_of};
+pub use session::{Handover, Session, Source, opening_of};
 pub use sqlite::Sqlite;
 pub use store::{Among, Changes, Continuation, Lookup, NewStep, News, Posting, Store, Stored, Version};
 

@@ -255,7 +255,7 @@ pub struct Changes<'a> {
     pub received: Option<Lease>,
 }
 
-/// A reply that a client may go on from without sending its history again.
+/// A reply that a client may go on from without sending its history again. A host's summary is one, with no messages.
 pub struct Continuation {
     /// The conversation that it belongs to.
     pub conversation: ConversationId,

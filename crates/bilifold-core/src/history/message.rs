@@ -165,10 +165,15 @@ impl Part {
 
     /// A call. Its arguments are an object, or a string that holds one or free text.
     pub fn call(whole: Json, id: Json, name: Json, arguments: Json) -> Self {
+        Self::call_known_as(&id.text(), whole, id, name, arguments)
+    }
+
+    /// The same, where a host spells the id in several ways, and `plain_id` is what they have in common.
+    pub fn call_known_as(plain_id: &str, whole: Json, id: Json, name: Json, arguments: Json) -> Self {
         let part = Self::new(Kind::Call, whole, &[arguments], Vec::new());
         let (id, name) = (id.text(), name.text());
-        let fingerprint = Hasher::default().fingerprint(part.fingerprint).bytes(&*id).bytes(&*name).finish();
-        Self { identity: Fingerprint::of(&*id), fingerprint, id: id.into(), name: name.into(), ..part }
+        let fingerprint = Hasher::default().fingerprint(part.fingerprint).bytes(plain_id).bytes(&*name).finish();
+        Self { identity: Fingerprint::of(plain_id), fingerprint, id: id.into(), name: name.into(), ..part }
     }
 
     /// A tool's result.

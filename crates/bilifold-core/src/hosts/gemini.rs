@@ -6,6 +6,11 @@ pub(super) const HOST: Host = Host {
     name: "gemini",
     renewed_opening: Some("<session_context>"),
     compaction: Some(Compaction::LineBeforeReply("<state_snapshot>")),
+    side_request_openings: &[
+        "Generate a new <state_snapshot>",
+        "A previous <state_snapshot> exists",
+        "Critically evaluate the <state_snapshot>",
+    ],
     notices: &[
         ("--- Content from referenced files ---", Notice::Status),
         ("Content from @", Notice::Attaching),

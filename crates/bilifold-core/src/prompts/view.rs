@@ -37,7 +37,7 @@ pub fn hint(words: &str, refs: &str) -> String {
 
 /// `words` are in their tag already.
 pub fn first_prompt(words: &str) -> String {
-    format!("[Bilifold, the context manager, has put back the user's first message, which the host dropped.]\n{words}")
+    format!("[Bilifold, the context manager, has put back the first message, which the host dropped.]\n{words}")
 }
 
 /// The mode once the user has approved a plan, where the host says nothing of it.

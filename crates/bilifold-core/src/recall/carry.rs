@@ -9,7 +9,7 @@ use crate::hosts::Notice;
 use crate::input::Input;
 use crate::prompts;
 use crate::tokens::Estimate;
-use crate::tree::{Anchor, Node};
+use crate::tree::{Anchor, Node, compaction};
 
 /// The user has asked for a small context, and the host's summary tells what was done.
 const SPARE: Estimate = Estimate(1000);
@@ -32,7 +32,8 @@ fn carry_first_prompt(input: Input, conversation: &mut Conversation, archive: &d
     let read = |entries: &[Entry]| {
         let (mut content, mut record) =
             (Content::read(entries.iter().copied(), node.ref_range(), false), Record::default());
-        content.passages.retain(|passage| passage.notice.is_none());
+        mark_summaries(&mut content);
+        content.passages.retain(|passage| matches!(passage.notice, None | Some(Notice::Event)));
         record.add_step(&content, false);
         record.thin(&limits::with_recent(input, node.first_ref));
         prompts::view::first_prompt(&record.text().0.join("\n"))
@@ -102,6 +103,9 @@ fn gather(recall: Recall, path: &[Node]) -> (Record, Standing) {
             is_opening &= !entries[0].is_model();
             has_system_entries |= entries.iter().any(|entry| entry.message.role == Role::System);
             let mut content = Content::read(entries.iter().copied(), path[depth].ref_range(), has_system_entries);
+            if is_opening {
+                mark_summaries(&mut content);
+            }
             // The host says again all that it said in the opening.
             content.passages.retain(|passage| !is_opening || matches!(passage.notice, None | Some(Notice::Plan)));
             record.add_step(&content, false);
@@ -111,4 +115,11 @@ fn gather(recall: Recall, path: &[Node]) -> (Record, Standing) {
     }
     record.unsummarised = 0;
     (record, standing)
+}
+
+/// A host's summary can start with the model's notes, and then reads like the user's words. Only an opening holds one.
+fn mark_summaries(opening: &mut Content) {
+    for passage in opening.passages.iter_mut().filter(|passage| compaction::is_summary(&passage.text)) {
+        passage.notice.get_or_insert(Notice::Event);
+    }
 }

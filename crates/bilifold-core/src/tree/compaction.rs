@@ -10,6 +10,8 @@ use crate::tokens::Estimate;
 
 /// A round that a host keeps is looked for among this many of the newest steps.
 const NEWEST: usize = 8;
+/// No model writes a reply of this size twice by chance.
+const UNMISTAKABLE: Estimate = Estimate(60);
 
 /// Whether a request that shares its first `from` steps with `path` goes on with the host's summary of that path.
 pub fn follows(path: &[Node], history: History, from: usize) -> bool {
@@ -32,13 +34,19 @@ pub fn is_announced(history: History, from: usize) -> bool {
         })
 }
 
-/// Whether a request holds one of the newest steps of `path` that have tool results.
+/// Whether a text is a host's summary of its own history, or holds one.
+pub fn is_summary(text: &str) -> bool {
+    text.lines().any(|line| hosts::starts_compaction(line.trim_start(), true))
+}
+
+/// Whether a request holds one of the newest steps of `path`, and one that no stranger would have: it has tool results, or
+/// is a long reply.
 pub fn keeps_a_round(path: &[Node], history: History) -> bool {
     let newest = &path[path.len().saturating_sub(NEWEST)..];
-    history
-        .steps()
-        .iter()
-        .any(|step| step.has_results() && newest.iter().any(|node| node.identity.exact == step.identity.exact))
+    history.steps().iter().any(|step| {
+        (step.has_results() || (step.is_reply && step.tokens >= UNMISTAKABLE))
+            && newest.iter().any(|node| node.identity.exact == step.identity.exact)
+    })
 }
 
 /// Whether the summary is the first reply. The opening is then the same after every compaction.

@@ -5,17 +5,21 @@ use bilifold_core::history::{self, Kind, OwnedEntry};
 use bilifold_core::hosts::Tool;
 use bilifold_core::ids::{Fingerprint, Ref};
 use bilifold_core::{fold, prompts};
-use bilifold_store::{Continuation, ConversationId};
+use bilifold_store::{Continuation, ConversationId, Source};
 use bilifold_wire::{ModelReply, Refusal};
 
 use super::Exchange;
 use super::reply::Refused;
+use super::subject::Subject;
 use crate::shared::now;
 
 impl Exchange {
     /// Runs before the host sees the reply end, so that its next request finds all of this, also after a crash.
     pub(super) fn finish(&mut self, last: Round, messages: &[OwnedEntry], said: &ModelReply) {
-        if self.subject.live().is_none() {
+        if let Subject::Side(side) = &self.subject {
+            let text = || messages.iter().flat_map(|own| own.entry().texts(Kind::Text)).collect::<String>();
+            let note = |source: Source| tokio::task::block_in_place(|| source.note_reply(&*self.shared.store, &text()));
+            side.source.map(|source| self.shared.log_store_error(note(source)));
             return;
         }
         let mut rounds = std::mem::take(&mut self.rounds);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bilifold_store::Session;
+use bilifold_store::{Session, Source};
 use bilifold_wire::Endpoint;
 use parking_lot::Mutex;
 
@@ -22,6 +22,8 @@ pub(super) struct SideRequest {
     copy: Mutex<Session>,
     /// It goes on as it came, unless the provider refuses it.
     is_untouched: bool,
+    /// Where that history is from, if no id will tell whose summary the reply is.
+    pub source: Option<Source>,
 }
 
 impl Subject {
@@ -43,8 +45,13 @@ impl Subject {
             let is_folded = !session.conversation.blocks.is_empty() || session.conversation.state.edits().has_trims();
             request.prompt.has_tools || (is_folded && history.steps().len() > history.opening())
         };
+        let source = known.as_ref().filter(|_| !arrival.about.named).and_then(Session::source);
         let known = known.filter(carries_history);
-        Self::Side(Box::new(SideRequest { is_untouched: known.is_none(), copy: Mutex::new(known.unwrap_or_default()) }))
+        Self::Side(Box::new(SideRequest {
+            is_untouched: known.is_none(),
+            source,
+            copy: Mutex::new(known.unwrap_or_default()),
+        }))
     }
 
     pub fn session(&self) -> &Mutex<Session> {

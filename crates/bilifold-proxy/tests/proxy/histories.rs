@@ -352,6 +352,31 @@ async fn without_an_id_a_compaction_is_known_by_its_wording_and_the_rounds_that_
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn without_an_id_a_compaction_that_keeps_nothing_is_known_by_its_summary() {
+    let summary = |words| format!("My notes.\n<state_snapshot>{words}</state_snapshot>");
+    for (words, is_known) in [("Builds.", true), ("A stranger's.", false)] {
+        let mut rig = Setup::of(Profile::gemini()).start().await;
+        rig.agent.session = None;
+        rig.work(8, 300).await;
+        let mut side = rig.agent.clone();
+        side.tools.clear();
+        rig.model.will([Action::text(summary("Builds."))]);
+        side.say("Generate a new <state_snapshot> now.").await.unwrap();
+        rig.restart().await;
+        rig.agent.history = vec![Message::user(summary(words)), Message::new(Role::Assistant, [Part::text("Got it.")])];
+        assert_eq!(rig.search(&finding(2)).await.starts_with("m00005"), is_known);
+        assert_eq!(rig.store().list().unwrap().len(), if is_known { 1 } else { 2 });
+
+        // The summary is not the user's words when it is compacted in its turn.
+        rig.work(2, 300).await;
+        let end = rig.agent.history.len() - 3;
+        rig.agent.history.splice(..end, [Message::user(summary("Later."))]);
+        rig.say("Go on.").await;
+        assert!(rig.view().contains("<past-record") && !rig.view().contains(words), "{}", rig.view().text());
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_retried_reply_that_ends_like_the_first_is_a_reply_of_its_own() {
     const ENDING: &str = "Tell me if you would like me to go on with the next part, or to change anything first.";
     for id in [Some(SESSION), None] {

@@ -4,10 +4,9 @@ use bilifold_core::conversation::ReplyRecord;
 use bilifold_core::history::{History, Kind};
 use bilifold_core::ids::Fingerprint;
 use bilifold_core::tree::{self, Node};
-use bilifold_core::{hosts, text};
 
 use super::{Handover, Session, opening_of};
-use crate::{Among, ConversationId, Lookup, Result, Store};
+use crate::{About, Among, ConversationId, Lookup, Result, Store};
 
 impl Session {
     /// Gives the conversation a node for each step of a request. That holds even if the store fails.
@@ -79,6 +78,7 @@ impl Session {
             let Some(origin) = Self::find(store, lookup, |_| true)? else { continue };
             if self.conversation.fork(&origin.conversation, store.path_to(head)?, history) {
                 self.replies = self.conversation.replies.keys().copied().collect();
+                self.origin = origin.id();
                 let went_elsewhere = |step: &Node| step.identity.said != history.steps()[shared].identity.said;
                 if let Lookup::Answered(reply) = lookup
                     && !origin.about.named
@@ -128,10 +128,5 @@ fn title(history: History) -> String {
     let speech = (0..history.opening())
         .flat_map(|depth| history.entries(depth))
         .flat_map(|entry| entry.texts(Kind::Text).filter(move |_| entry.message.is_speech()));
-    speech
-        .map(|text| hosts::words_of_user(&text))
-        .filter(|words| !words.is_empty())
-        .last()
-        .map(|words| text::one_line(&words, 100))
-        .unwrap_or_default()
+    speech.map(|text| About::title_of(&text)).filter(|title| !title.is_empty()).last().unwrap_or_default()
 }

@@ -38,6 +38,12 @@ impl Session {
         if about.named {
             Self::find(store, Lookup::Named(about, None), is_meant)
         } else if compaction::is_announced(history, 0) {
+            let follows = |session: &Self| {
+                compaction::follows(&session.conversation.path, history, session.conversation.shared_steps(history))
+            };
+            if let Some(session) = Self::summarised_in(store, history)?.filter(follows) {
+                return Ok(Some(session));
+            }
             let contents: Vec<_> = history.steps().iter().map(|step| step.identity.exact).collect();
             Self::find(store, Lookup::EndingWith(&contents), is_meant)
         } else {

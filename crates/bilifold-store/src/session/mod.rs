@@ -6,6 +6,7 @@ mod find;
 mod handover;
 mod load;
 mod save;
+mod summaries;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use bilifold_core::ids::{Fingerprint, Hasher};
 use crate::{About, ConversationId, Lease, NewStep, Store, Version};
 
 pub use handover::Handover;
+pub use summaries::Source;
 
 /// A conversation, and how much of it the store has.
 ///
@@ -33,6 +35,8 @@ pub struct Session {
     /// Names the [`Envelope`](crate::Envelope) that was last stored, and for which conversation.
     pub envelope_key: Option<(ConversationId, Fingerprint)>,
     saved: Saved,
+    /// The conversation that this one is a fork of, until it is loaded anew.
+    origin: Option<ConversationId>,
     /// Steps that a failed save has left. They are kept here, since the host may drop or shorten its copy.
     steps: Vec<Arc<NewStep>>,
     /// The ids of the replies that are not saved yet.

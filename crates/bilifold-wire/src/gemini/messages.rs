@@ -125,10 +125,12 @@ fn call(item: Json, function: Json) -> Part {
     }
     let insertion = Insertion { at: function.span().start + 1, before: r#""id":""#, after: "\",", close: None };
     let lacks_id = function.member("id").is_none() && name.exists();
+    // Gemini CLI puts the tool's name before an id, and takes it off again for all requests but its compactions.
+    let (full_id, prefix) = (id.text(), format!("{}__", name.text()));
     Part {
         identity: identity.finish(),
         insertion: lacks_id.then_some(insertion),
-        ..Part::call(item, id, name, arguments)
+        ..Part::call_known_as(full_id.trim_start_matches(&prefix), item, id, name, arguments)
     }
 }
 

@@ -33,7 +33,13 @@ impl Bench {
     /// `script` plays the agent's model. The first nudge, and requests with no tools, are answered for it.
     pub fn new(profile: Profile, script: impl Fn(&View) -> Action + Send + Sync + 'static) -> Self {
         let (runtime, summariser) = (Runtime::new().unwrap(), Summariser::new());
-        let script = move |view: &View| if view.tools.is_empty() { Action::text("Some work") } else { script(view) };
+        let script = move |view: &View| match view.tools.is_empty() {
+            true if view.contains("<state_snapshot>") => {
+                Action::text("Some notes.\n<state_snapshot>Some work</state_snapshot>")
+            }
+            true => Action::text("Some work"),
+            false => script(view),
+        };
         let (script, once) = (summariser.around(script), summariser.clone());
         // A second fold would land at a time that depends on the machine's load.
         let script = move |view: &View| {

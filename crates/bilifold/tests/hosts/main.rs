@@ -13,6 +13,7 @@ mod code_assist;
 #[cfg(target_os = "linux")]
 mod decisions;
 mod gateway;
+mod gemini;
 mod hosts;
 mod installed;
 mod leaving;

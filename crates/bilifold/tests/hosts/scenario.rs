@@ -21,7 +21,7 @@ pub const EARLY_LIMIT: &str = "70000";
 const MOST_PARTS: u64 = 80;
 
 pub const FIRST_PROMPT: &str = "Run the checks, and tell me the first password.";
-const SECOND_PROMPT: &str = "Now run the rest of them.";
+pub const SECOND_PROMPT: &str = "Now run the rest of them.";
 /// Only in the middle of the first command's output.
 pub const PASSWORD: &str = "quartzheron1X";
 pub const ANSWER: &str = "I restored the first password.";
@@ -59,7 +59,7 @@ fn recall(view: &View) -> Option<Action> {
 }
 
 /// The number of the last part that the model asked for.
-fn newest_part(view: &View) -> u64 {
+pub fn newest_part(view: &View) -> u64 {
     let pattern = Regex::new(r"part\.cjs (\d+)").unwrap();
     let text = view.text();
     pattern.captures_iter(&text).map(|found| found[1].parse().unwrap()).max().unwrap_or(0)
@@ -181,47 +181,6 @@ fn codex_with_a_chatgpt_login() {
 #[test]
 fn gemini() {
     work_through(&hosts::GEMINI);
-}
-
-/// It describes the folder anew, and once it has shortened old results it also drops the first prompt.
-#[test]
-fn gemini_keeps_its_blocks_and_orders_on_a_resume_with_another_opening() {
-    for (parts, keeps_prompt) in [(10, true), (26, false)] {
-        let bench = Bench::new(Profile::gemini(), move |view| match newest_part(view) {
-            part if part < parts => run(view, &format!("node part.cjs {}", part + 1)),
-            _ => Action::text(ANSWER),
-        });
-        let start = |args: &[&str], prompt| {
-            let mut command = bench.through_bilifold(&hosts::GEMINI, &[args, &[prompt]].concat());
-            bench.run(command.env("BILI_MODEL_CONTEXT_LIMIT", EARLY_LIMIT));
-            bench.turns().pop().unwrap()
-        };
-        assert!(!start(hosts::GEMINI.args, FIRST_PROMPT).contains("check 1 of batch 1:"));
-        bench.sandbox.ok(&["pin", "m00003"]);
-        for file in ["new.txt", "newer.txt"] {
-            bench.sandbox.write(&format!("project/{file}"), "");
-            let view = start(hosts::GEMINI.resume, SECOND_PROMPT);
-            assert!(view.contains(file));
-            assert_eq!((view.text().matches(FIRST_PROMPT).count(), view.contains("has put back")), (1, !keeps_prompt));
-            assert!(view.contains(&bench.summariser.marks()[0]) && view.contains("check 1 of batch 1:"));
-            assert_eq!(bench.sandbox.ok(&["sessions"]).matches("gemini").count(), 1);
-        }
-        assert!(bench.sandbox.ok(&["show", "m00003"]).contains(PASSWORD));
-        assert!(bench.sandbox.ok(&["show", "m00001"]).contains(FIRST_PROMPT));
-    }
-}
-
-#[test]
-fn gemini_tells_two_tasks_apart_that_start_with_the_same_calls() {
-    let bench = Bench::new(Profile::gemini(), |view| match view.result_of("run_shell_command") {
-        None => run(view, "true"),
-        Some(_) => Action::text(ANSWER),
-    });
-    for prompt in [FIRST_PROMPT, SECOND_PROMPT] {
-        bench.run(&mut bench.launcher(&hosts::GEMINI, &[], prompt));
-    }
-    let sessions = bench.sandbox.ok(&["sessions"]);
-    assert!(sessions.contains(FIRST_PROMPT) && sessions.contains(SECOND_PROMPT), "{sessions}");
 }
 
 #[test]
