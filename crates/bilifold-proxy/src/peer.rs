@@ -39,7 +39,7 @@ impl Listener {
     pub fn new(socket: std::net::TcpListener, checks: bool) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         let address = socket.local_addr()?;
-        // Some sandboxes know no socket's owner. Then they do not know our own either, and the secret has to do.
+        // Some sandboxes know no socket's owner. Then they do not know our own either.
         let can_check = checks && system::knows_owners(address);
         if checks && !can_check {
             tracing::info!("this system does not tell whose a connection is, so all callers count as you");

@@ -179,7 +179,7 @@ pub fn reports_other_change(result: &str) -> bool {
 /// Whether a line in the midst of a file's text is the host's own.
 pub fn is_read_note(line: &str) -> bool {
     static NOTES: LazyLock<Regex> = LazyLock::new(|| {
-        let notes: Vec<_> = all(|host| host.read_notes).map(|note| regex::escape(note)).collect();
+        let notes: Vec<_> = all(|host| host.read_notes).map(regex::escape).collect();
         Regex::new(&notes.join("|")).expect("a valid pattern")
     });
     NOTES.is_match(line)

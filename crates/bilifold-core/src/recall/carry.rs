@@ -32,7 +32,9 @@ fn carry_first_prompt(input: Input, conversation: &mut Conversation, archive: &d
     let read = |entries: &[Entry]| {
         let (mut content, mut record) =
             (Content::read(entries.iter().copied(), node.ref_range(), false), Record::default());
-        mark_summaries(&mut content);
+        if conversation.pasts().next().is_some() {
+            mark_summaries(&mut content);
+        }
         content.passages.retain(|passage| matches!(passage.notice, None | Some(Notice::Event)));
         record.add_step(&content, false);
         record.thin(&limits::with_recent(input, node.first_ref));
@@ -103,7 +105,7 @@ fn gather(recall: Recall, path: &[Node]) -> (Record, Standing) {
             is_opening &= !entries[0].is_model();
             has_system_entries |= entries.iter().any(|entry| entry.message.role == Role::System);
             let mut content = Content::read(entries.iter().copied(), path[depth].ref_range(), has_system_entries);
-            if is_opening {
+            if is_opening && conversation.pasts().nth(1).is_some() {
                 mark_summaries(&mut content);
             }
             // The host says again all that it said in the opening.
@@ -117,7 +119,8 @@ fn gather(recall: Recall, path: &[Node]) -> (Record, Standing) {
     (record, standing)
 }
 
-/// A host's summary can start with the model's notes, and then reads like the user's words. Only an opening holds one.
+/// A host's summary can start with the model's notes, and then reads like the user's words. Only the opening after
+/// a compaction holds one; elsewhere it is a paste of the user's.
 fn mark_summaries(opening: &mut Content) {
     for passage in opening.passages.iter_mut().filter(|passage| compaction::is_summary(&passage.text)) {
         passage.notice.get_or_insert(Notice::Event);

@@ -367,12 +367,12 @@ async fn without_an_id_a_compaction_that_keeps_nothing_is_known_by_its_summary()
         assert_eq!(rig.search(&finding(2)).await.starts_with("m00005"), is_known);
         assert_eq!(rig.store().list().unwrap().len(), if is_known { 1 } else { 2 });
 
-        // The summary is not the user's words when it is compacted in its turn.
+        // At the next compaction the host's summary is not the user's words, and one from elsewhere is.
         rig.work(2, 300).await;
         let end = rig.agent.history.len() - 3;
         rig.agent.history.splice(..end, [Message::user(summary("Later."))]);
         rig.say("Go on.").await;
-        assert!(rig.view().contains("<past-record") && !rig.view().contains(words), "{}", rig.view().text());
+        assert!(rig.view().contains("<past-record") && rig.view().contains(words) != is_known, "{}", rig.view().text());
     }
 }
 
