@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::launch::{Upstream, with_host};
+use crate::launch::{GEMINI_TURN, Upstream, with_host};
 use crate::sandbox::{Outcome, Sandbox};
 use crate::terminal::{Terminal, wait_until};
 
@@ -143,19 +143,10 @@ fn the_shim_becomes_the_host_with_its_arguments_input_and_status() {
     assert_eq!(upstream.paths(), ["/g"]);
 }
 
-/// Has one turn with the model, as Gemini CLI would.
-const TURN: &str = r#"node -e 'fetch(process.argv[1] + "/v1beta/models/gemini-2.5-pro:generateContent", {
-    method: "POST",
-    headers: { "content-type": "application/json" },
-    body: JSON.stringify({
-        contents: [{ role: "user", parts: [{ text: `Hello ${process.pid}.` }] }],
-        tools: [{ functionDeclarations: [{ name: "look", description: "Looks." }] }],
-    }),
-}).then((reply) => reply.text())' "$GOOGLE_GEMINI_BASE_URL""#;
-
 /// A line of the shell's in a terminal, where `gemini` has one turn and then runs `script`.
 fn typed(user: &Sandbox, upstream: &Upstream, line: &str, script: &str) -> Terminal {
-    let mut command = with_host(user, user.in_shell(&["sh", "-c", line]), "gemini", &format!("{TURN}\n{script}"));
+    let mut command =
+        with_host(user, user.in_shell(&["sh", "-c", line]), "gemini", &format!("{GEMINI_TURN}\n{script}"));
     Terminal::open(command.env("GOOGLE_GEMINI_BASE_URL", upstream.0.url()).env("TMPDIR", user.path("project")))
 }
 

@@ -21,6 +21,28 @@ const CALL: &str = r#"
         .then(async (reply) => console.log(reply.status, await reply.text()))' "$@"; }
     call() { ask "$@" >/dev/null; }"#;
 
+/// Has one turn with the model, as Gemini CLI would.
+pub const GEMINI_TURN: &str = r#"node -e 'fetch(process.argv[1] + "/v1beta/models/gemini-2.5-pro:generateContent", {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify({
+        contents: [{ role: "user", parts: [{ text: `Hello ${process.pid}.` }] }],
+        tools: [{ functionDeclarations: [{ name: "look", description: "Looks." }] }],
+    }),
+}).then((reply) => reply.text())' "$GOOGLE_GEMINI_BASE_URL""#;
+
+/// The same as Claude Code would, in the conversation `$id`.
+pub const CLAUDE_TURN: &str = r#"node -e 'fetch(process.env.ANTHROPIC_BASE_URL + "/v1/messages", {
+    method: "POST",
+    headers: { "x-claude-code-session-id": process.argv[1], "anthropic-version": "2023-06-01" },
+    body: JSON.stringify({
+        model: "claude-opus-4-5",
+        max_tokens: 9000,
+        tools: [{ name: "Bash", input_schema: { type: "object" } }],
+        messages: [{ role: "user", content: "Hi." }],
+    }),
+}).then((reply) => reply.text())' "$id""#;
+
 /// Runs `command` with `script` as the program `host`.
 pub fn with_host(sandbox: &Sandbox, mut command: Command, host: &str, script: &str) -> Command {
     // A link to a file that no test has open for writing, which would make it too busy to run.
@@ -220,7 +242,7 @@ fn a_region_that_only_a_request_shows_sends_nothing_and_takes_later_runs_round_t
 /// `version` says otherwise.
 fn interactive_claude(sandbox: &Sandbox, folder: &str) -> String {
     let script = r#"[ "$1" = --version ] && exec cat ~/version; echo "$@"; [ "$1" = --settings ] || exit 0
-        grep -o '"disableAgentView":true' "$2"; call "$ANTHROPIC_BASE_URL" '{"x-claude-code-session-id": "s 1"}'"#;
+        grep -o '"disableAgentView":true' "$2"; call "$ANTHROPIC_BASE_URL" "#;
     Terminal::open(launcher(sandbox, &["claude"], script).current_dir(sandbox.path(folder))).finish()
 }
 
@@ -260,23 +282,23 @@ fn an_api_key_does_not_cut_claude_off_from_its_organisations_settings() {
 #[test]
 fn a_launcher_ends_with_its_command_to_resume_unless_the_plain_one_will_do() {
     let (sandbox, upstream) = (Sandbox::new(), Upstream::new());
-    sandbox.write(".claude/settings.json", json!({"env": {"ANTHROPIC_BASE_URL": upstream.at("a")}}).to_string());
-    let shown = interactive_claude(&sandbox, "project");
+    sandbox.write(".claude/settings.json", json!({"env": {"ANTHROPIC_BASE_URL": upstream.0.url()}}).to_string());
+    let shown = Terminal::open(launcher(&sandbox, &["claude", "-p"], CLAUDE_TURN).env("id", "s 1")).finish();
     assert!(shown.trim_end().ends_with("bilifold claude --resume 's 1'"), "{shown}");
 
-    let script = r#"call "$GOOGLE_GEMINI_BASE_URL""#;
     let gemini = || {
-        let mut command = launcher(&sandbox, &["gemini"], script);
+        let mut command = launcher(&sandbox, &["gemini"], GEMINI_TURN);
         let path = command.get_envs().find(|(name, _)| *name == "PATH").unwrap().1.unwrap().display().to_string();
         command.env("PATH", format!("{}:{path}", sandbox.path("bilifold/shims").display()));
-        command.env("GOOGLE_GEMINI_BASE_URL", upstream.at("g"));
+        command.env("GOOGLE_GEMINI_BASE_URL", upstream.0.url());
         command
     };
     assert!(Terminal::open(&mut gemini()).finish().contains("bilifold gemini --resume latest"));
     let piped = Outcome::of(&mut gemini());
     assert_eq!((&*piped.stdout, &*piped.stderr), ("", ""));
     sandbox.run(&["install", "gemini"]);
-    assert_eq!(Terminal::open(&mut gemini()).finish(), "");
+    let shown = Terminal::open(&mut gemini()).finish();
+    assert!(shown.starts_with("Bilifold: 1 call") && !shown.contains("resume"), "{shown}");
 }
 
 #[test]

@@ -93,17 +93,11 @@ async fn a_turns_news_tells_of_its_fold_of_a_digest_and_of_a_store_that_lags() {
 #[cfg(unix)]
 #[test]
 fn a_launcher_ends_with_one_line_and_only_on_a_terminal() {
-    use crate::launch::{Upstream, launcher};
+    use crate::launch::{CLAUDE_TURN, Upstream, launcher};
     use crate::terminal::Terminal;
 
     let (user, upstream) = (Sandbox::new(), Upstream::new());
-    let body = json!({"model": "claude-opus-4-5", "max_tokens": 9000, "tools": [{"name": "Bash", "input_schema": {"type": "object"}}],
- "messages": [{"role": "user", "content": "Hi."}]});
-    let script = format!(
-        r#"for id in $SESSION; do node -e 'fetch(process.env.ANTHROPIC_BASE_URL + "/v1/messages", {{ method: "POST", body: JSON.stringify({body}),
-            headers: {{ "x-claude-code-session-id": process.argv[1], "anthropic-version": "2023-06-01" }} }})
-            .then((reply) => reply.text())' "$id"; done"#
-    );
+    let script = format!("for id in $SESSION; do {CLAUDE_TURN}; done");
     let claude = |session: &str| {
         let mut command = launcher(&user, &["claude", "-p"], &script);
         command.env("ANTHROPIC_BASE_URL", upstream.0.url()).env("SESSION", session);
