@@ -16,6 +16,7 @@ use super::{Attempt, Exchange, Fault, Trial};
 use crate::identity;
 use crate::lease::{self, Permit};
 use crate::outlet::Outlet;
+use crate::peer::Caller;
 
 /// How often a wait for a summary looks for the headers of its reply.
 const GLANCE: Duration = Duration::from_secs(1);
@@ -188,7 +189,7 @@ impl Exchange {
         } else if matches!(effort, Effort::Folded | Effort::Compacted) && self.subject.live().is_some() {
             tracing::info!(tokens = size.tokens, window = self.model.window, "folded before sending");
             // A snapshot is written with our rights, into a project that the caller has named.
-            let is_due = effort == Effort::Folded && self.shares_files();
+            let is_due = effort == Effort::Folded && self.arrival.caller == Caller::Owner;
             if let Some(notify) = self.shared.options.on_compaction.clone().filter(|_| is_due) {
                 let id = session.about.session.clone();
                 tokio::task::spawn_blocking(move || notify(&id));
