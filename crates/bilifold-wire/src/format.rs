@@ -203,9 +203,9 @@ pub(crate) fn valid_arguments(id: Json, written: Json, unparsed: &mut Vec<(Strin
 }
 
 /// A reply whose list under `key` holds the items of all these replies, without the calls of our tools.
-pub(crate) fn join_lists(earlier: &[Json], last: Json, key: &str, is_ours: impl Fn(Json) -> bool) -> String {
+pub(crate) fn join_lists(earlier: &[Json], last: Json, key: &str, is_hidden: impl Fn(Json) -> bool) -> String {
     let items = earlier.iter().chain([&last]).flat_map(|reply| reply.get(key).items());
-    splice::edit(last, &[Splice::set(last, key, &array(items.filter(|&item| !is_ours(item)).map(Json::raw)))])
+    splice::edit(last, &[Splice::set(last, key, &array(items.filter(|&item| !is_hidden(item)).map(Json::raw)))])
 }
 
 /// The edit that takes away a request's tier if that is a dearer one.

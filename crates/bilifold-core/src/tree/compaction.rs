@@ -24,19 +24,23 @@ pub fn follows(path: &[Node], history: History, from: usize) -> bool {
 /// Whether the opening, from the step at `from` on, says that it is a summary.
 pub fn is_announced(history: History, from: usize) -> bool {
     let has_reply = history.steps().len() > history.opening();
-    let announces = |line: &str| hosts::starts_compaction(line, has_reply);
+
     let mut entries = (from..history.opening()).flat_map(|depth| history.entries(depth));
     asks_for_recap(history)
         || entries.any(|entry| {
             let mut texts = entry.texts(Kind::Text).chain(entry.texts(Kind::Notice));
             entry.message.of(Kind::Other).any(|part| entry.at(part.span).get("type").text() == "compaction")
-                || texts.any(|text| text.lines().map(str::trim_start).any(announces))
+                || texts.any(|text| announces(&text, has_reply))
         })
 }
 
 /// Whether a text is a host's summary of its own history, or holds one.
 pub fn is_summary(text: &str) -> bool {
-    text.lines().any(|line| hosts::starts_compaction(line.trim_start(), true))
+    announces(text, true)
+}
+
+fn announces(text: &str, has_reply: bool) -> bool {
+    text.lines().any(|line| hosts::starts_compaction(line.trim_start(), has_reply))
 }
 
 /// Whether a request holds one of the newest steps of `path`, and one that no stranger would have: it has tool results, or

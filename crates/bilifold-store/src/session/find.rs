@@ -38,10 +38,9 @@ impl Session {
         if about.named {
             Self::find(store, Lookup::Named(about, None), is_meant)
         } else if compaction::is_announced(history, 0) {
-            let follows = |session: &Self| {
-                compaction::follows(&session.conversation.path, history, session.conversation.shared_steps(history))
-            };
-            if let Some(session) = Self::summarised_in(store, history)?.filter(follows) {
+            if let Some(session) =
+                Self::summarised_in(store, history)?.filter(|session| session.is_replaced_by(history))
+            {
                 return Ok(Some(session));
             }
             let contents: Vec<_> = history.steps().iter().map(|step| step.identity.exact).collect();
@@ -64,7 +63,12 @@ impl Session {
         let path = &self.conversation.path;
         // Without an id any conversation could be meant, so it takes both the wording and a round that was kept.
         (self.about.named || (compaction::is_announced(history, 0) && compaction::keeps_a_round(path, history)))
-            && compaction::follows(path, history, self.conversation.shared_steps(history))
+            && self.is_replaced_by(history)
+    }
+
+    /// The same, for a request that is known to be this conversation's.
+    fn is_replaced_by(&self, history: History) -> bool {
+        compaction::follows(&self.conversation.path, history, self.conversation.shared_steps(history))
     }
 
     /// Looks again for a provisional conversation. If the store has it, or its origin, it goes on from there.

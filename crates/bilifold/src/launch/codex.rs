@@ -6,7 +6,6 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-
 use bilifold_proxy::Network;
 use serde_json::{Value, json};
 

@@ -42,6 +42,13 @@ impl User {
         self.bench.command(&Host { set_up: |_, command| claude_variables(command), ..self.host }, "claude", args)
     }
 
+    /// Types a line for Codex or Gemini CLI, which take one that comes at once, with its end, for a paste.
+    pub fn type_line(&self, terminal: &Terminal, line: &str) {
+        terminal.press(line);
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        terminal.press("\r");
+    }
+
     /// Types a line, once the prompt is there.
     pub fn say(&self, terminal: &Terminal, word: &str) {
         self.wait_for_text(terminal, "❯");

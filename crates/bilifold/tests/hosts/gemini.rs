@@ -78,11 +78,9 @@ fn its_own_compaction_gets_the_view_and_keeps_the_users_words_in_one_conversatio
         let terminal = user.open(bench.through_bilifold(&hosts::GEMINI, &args));
         user.wait_for_text(&terminal, ANSWER);
         let type_line = |line: &str| {
-            // It takes a line that comes at once, with its end, for a paste.
-            for keys in [line, "\r"] {
-                std::thread::sleep(Duration::from_secs(1));
-                terminal.press(keys);
-            }
+            // The reply before has to end first.
+            std::thread::sleep(Duration::from_secs(1));
+            user.type_line(&terminal, line);
         };
         for question in (0..questions).map(|number| format!("riddle {number}")) {
             type_line(&question);

@@ -3,7 +3,6 @@
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::process::Command;
-use std::time::Duration;
 
 use bilifold_sim::{Action, View};
 use serde_json::{Value, json};
@@ -56,20 +55,15 @@ fn user_with_a_hook(host: &Host) -> (User, Value) {
 /// Checks that a fold is shown and that the model is not told, and leaves the host. The user's hooks run `hooks` times.
 fn assert_hook_shows_a_fold(user: &User, command: Command, hooks: usize, quit: &str) {
     let terminal = user.open(command);
-    let type_line = |line: &str| {
-        terminal.press(line);
-        // These hosts take a line that comes at once, with its end, for a paste.
-        std::thread::sleep(Duration::from_secs(1));
-        terminal.press("\r");
-    };
+
     user.wait_for_text(&terminal, &format!("Bilifold: {NOTICE}"));
     user.wait_for_text(&terminal, "Folded.");
-    type_line("onwards");
+    user.type_line(&terminal, "onwards");
     assert!(!user.wait_for_turn("onwards").contains(NOTICE));
     user.wait_for_text(&terminal, "Going on.");
     user.bench
         .wait_for("their hooks", || (fs::read(user.bench.sandbox.path("theirs")).ok()?.len() == hooks).then_some(()));
-    type_line(quit);
+    user.type_line(&terminal, quit);
     let shown = terminal.finish();
     let last = shown.trim_end().lines().last().unwrap();
     assert!(last.contains("Bilifold: ") && last.contains(" fold"), "{last}");

@@ -70,7 +70,9 @@ impl Duty {
         if let (true, Some(pid), Some(url)) = (is_new, self.host_pid.get(), self.url.get()) {
             pins.check_environment(*pid, url)?;
         }
-        receipt.as_deref().inspect(|file| receipt::touch(file));
+        if let Some(file) = receipt.as_ref().filter(|_| conversations.is_empty()) {
+            receipt::touch(file);
+        }
         conversations.insert(session);
         Ok(())
     }
